@@ -1,0 +1,166 @@
+// The extension module, compiled once for each instruction set under the name FASTLOGIT_MODULE.
+#include "fastlogit/model/predict.hpp"
+#include "fastlogit/solvers/minimize.hpp"
+#include "views.hpp"
+
+namespace fastlogit::bindings {
+namespace {
+
+void check_signals() {
+  py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+// A design, its scaling and a thread count. It is never changed, so threads may share it.
+struct Kernel {
+  py::object owner;
+  Design design;
+  Scaling scaling;
+  int threads;
+
+  // Runs work(sweep) without the GIL.
+  template <class Work>
+  auto run(Work work) const {
+    py::gil_scoped_release released;
+    Team team(threads, check_signals);
+    Sweep sweep(design, scaling, team);
+    return work(sweep);
+  }
+};
+
+Kernel bare_rows(Index rows, int threads) {
+  Design design;
+  design.rows = rows;
+  return {{}, design, Scaling::none(1), threads};
+}
+
+py::tuple evaluate(const Kernel& kernel, py::handle outcome, const Vector& coef, bool hessian) {
+  Sums sums = kernel.run([&, rows = response(outcome)](Sweep& sweep) {
+    return Binomial(sweep, rows).evaluate(coef, {hessian ? Curvature::exact : Curvature::none}, {});
+  });
+  return py::make_tuple(sums.loss, std::move(sums.gradient),
+                        hessian ? py::cast(std::move(sums.hessian)) : py::none());
+}
+
+double largest_move(const Kernel& kernel, py::handle outcome, const Vector& coef,
+                    const Vector& step) {
+  return kernel.run([&, rows = response(outcome)](Sweep& sweep) {
+    return Binomial(sweep, rows).largest_move(coef, step, 1, exact_saturation);
+  });
+}
+
+py::tuple predictions(const Kernel& kernel, const Vector& coef, py::handle offset,
+                      bool probability) {
+  py::array_t<double> out(kernel.design.rows);
+  const bool finite =
+      kernel.run([&, to = out.mutable_data(), shift = column(offset)](Sweep& sweep) {
+        return predict(sweep, coef, shift, probability, to);
+      });
+  return py::make_tuple(out, finite);
+}
+
+NewtonOptions newton_options(py::handle settings) {
+  NewtonOptions options;
+  const auto read = [&](const char* name, auto& field) {
+    const py::object value = settings.attr(name);
+    if (!value.is_none()) field = value.cast<std::decay_t<decltype(field)>>();
+  };
+  read("tol", options.tol);
+  read("max_iter", options.max_iter);
+  read("start", options.start);
+  read("l2", options.l2);
+  read("held", options.held);
+  read("want_hessian", options.want_hessian);
+  read("trace", options.trace);
+  read("pivot_floor", options.pivot_floor);
+  read("suspect_below", options.suspect_below);
+  return options;
+}
+
+py::tuple solve(const Kernel& kernel, py::handle outcome, py::handle null, py::handle settings) {
+  const NewtonOptions options = newton_options(settings);
+  const Baseline baseline{null.attr("coef").cast<Vector>(), null.attr("loss").cast<double>(),
+                          null.attr("total_weight").cast<double>()};
+  const double event_rate = null.attr("event_rate").cast<double>();
+  const py::object watch = settings.attr("watch");
+  std::function<void(int, double)> watcher;
+  if (!watch.is_none())
+    watcher = [&, quiet_until = Clock::now() + std::chrono::milliseconds(20)](int iteration,
+                                                                              double objective) {
+      if (Clock::now() < quiet_until) return;  // Spares a quick fit the wait for the GIL.
+      py::gil_scoped_acquire gil;
+      watch(iteration, objective);
+    };
+  Summary summary = kernel.run([&, rows = response(outcome)](Sweep& sweep) {
+    Binomial model(sweep, rows, event_rate);
+    return minimize(model, baseline, options, watcher);
+  });
+  const auto or_none = [](auto& array) {
+    return array.size() ? py::cast(std::move(array)) : py::none();
+  };
+  return py::make_tuple(int(summary.stop), std::move(summary.coef), summary.loss,
+                        or_none(summary.step), or_none(summary.hessian), summary.objectives,
+                        summary.seconds, summary.path);
+}
+
+template <simd::Doubles Function(simd::Doubles)>
+void elementwise(const py::array& z, py::array out, int threads) {
+  bare_rows(z.size(), threads)
+      .run([from = column(z), to = out.mutable_data(), wide = out.itemsize() == 8](Sweep& sweep) {
+        const auto function = [](simd::Doubles v) FASTLOGIT_LAMBDA { return Function(v); };
+        if (wide) return transform(sweep, from, static_cast<double*>(to), function);
+        transform(sweep, from, static_cast<float*>(to), function);
+      });
+}
+
+double log_loss(py::handle outcome, const py::array& prediction, bool logits, int threads) {
+  return bare_rows(prediction.size(), threads)
+      .run([logits, rows = response(outcome), from = column(prediction)](Sweep& sweep) {
+        return total_loss(
+            sweep, rows, from, [&](simd::Doubles y, simd::Doubles v) FASTLOGIT_LAMBDA {
+              return logits ? simd::log_loss_of_logit(y, v) : simd::log_loss_of_probability(y, v);
+            });
+      });
+}
+
+// Widest first. The check covers the operating system's support too.
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> found;
+#if defined(__x86_64__)
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
+    found.push_back("avx512");
+  if (avx2) found.push_back("avx2");
+#endif
+  found.push_back("baseline");
+  return found;
+}
+
+}  // namespace
+
+void define(py::module_& module) {
+  py::class_<Kernel>(module, "Kernel", py::module_local())
+      .def(py::init(
+          [](py::object source, std::optional<std::pair<Vector, Vector>> given, int threads) {
+            Design view = design(source);
+            Scaling scaling = given ? Scaling{given->first, given->second}
+                                    : probe_scaling(view, source.attr("intercept").cast<bool>());
+            return Kernel{source, std::move(view), std::move(scaling), threads};
+          }))
+      .def_property_readonly("centre", [](const Kernel& k) { return k.scaling.centre; })
+      .def_property_readonly("scale", [](const Kernel& k) { return k.scaling.scale; })
+      .def("evaluate", evaluate)
+      .def("largest_move", largest_move)
+      .def("predict", predictions)
+      .def("minimize", solve);
+  module.def("sigmoid", elementwise<simd::sigmoid>);
+  module.def("log_sigmoid", elementwise<simd::log_sigmoid>);
+  module.def("log_loss", log_loss);
+  module.def("instruction_sets", instruction_sets);
+  module.attr("compiler") = FASTLOGIT_COMPILER;
+}
+
+}  // namespace fastlogit::bindings
+
+PYBIND11_MODULE(FASTLOGIT_MODULE, module) { fastlogit::bindings::define(module); }

@@ -1,0 +1,272 @@
+// One thread's view of a cache-sized block of rows. It hides how the design is stored: models ask
+// only for X b, X' r and X' W X.
+#pragma once
+
+#include <tuple>
+
+#include "fastlogit/kernels/columns.hpp"
+#include "fastlogit/kernels/row_major.hpp"
+#include "fastlogit/kernels/sparse.hpp"
+
+namespace fastlogit {
+
+constexpr Index most_block_rows = 256;
+
+// One number for each row of a block.
+struct alignas(64) PerRow {
+  double values[most_block_rows];
+
+  operator double*() { return values; }
+};
+
+// How a design's sums lie in memory while kernels add to them, and the way to and from standard
+// coordinates. Kernels centre; scaling is cheaper on the coefficients.
+class Layout {
+ public:
+  Layout(const Design& design, const Scaling& scaling)
+      : design(design),
+        terms(design.terms()),
+        dense(design.dense_terms()),
+        vector_size(round_up(terms + simd::lanes, 8)),
+        gram_stride(round_up(dense, 16) + round_up(design.sparse_terms, 8)),
+        gram_size(gram_stride * (terms + 8)),
+        block_rows(choose_block_rows(design)),
+        centre(padded(scaling.centre)),
+        inverse_scale(padded(scaling.scale.cwiseInverse())) {}
+
+  Vector slopes(const Eigen::Ref<const Vector>& coef) const {
+    return padded(coef).cwiseProduct(inverse_scale);
+  }
+
+  Vector vector(const double* sums) const {
+    return Vector::Map(sums, terms).cwiseProduct(inverse_scale.head(terms));
+  }
+
+  Matrix gram(const double* sums) const {
+    const Index sparse = design.sparse_terms;
+    const auto upper = Matrix::Map(sums, gram_stride, terms);
+    const auto square = upper.block(round_up(dense, 16), dense, sparse, sparse);
+    Matrix gram(terms, terms);
+    gram.topRows(dense) = upper.topRows(dense);
+    gram.leftCols(dense).triangularView<Eigen::StrictlyLower>() = upper.topRows(dense).transpose();
+    gram.bottomRightCorner(sparse, sparse) = square + square.transpose();
+    return gram;
+  }
+
+  // Rough costs of a row, in nanoseconds, for dividing the work.
+  double product_cost() const { return 1 + 0.15 * double(dense) + design.entries_per_row(); }
+  double gram_cost() const {
+    const double entries = design.entries_per_row();
+    return double(dense) * (0.01 * double(dense) + 0.1 * entries) + 0.3 * entries * entries;
+  }
+
+  const Design& design;
+  const Index terms, dense, vector_size, gram_stride, gram_size, block_rows;
+  const Vector centre, inverse_scale;
+
+ private:
+  // A block and the next one should fit in the second-level cache. Separate columns want longer
+  // blocks all the same, since memory is slow in short runs.
+  static Index choose_block_rows(const Design& design) {
+    const Index width = design.matrix.columns + Index(design.columns.size()) / 4;
+    return width <= 64 ? most_block_rows : width <= 256 ? 128 : 64;
+  }
+
+  Vector padded(const Eigen::Ref<const Vector>& values) const {
+    Vector result = Vector::Zero(vector_size);
+    result.head(terms) = values;
+    return result;
+  }
+};
+
+class Block {
+ public:
+  explicit Block(const Layout& layout)
+      : layout_(layout),
+        design_(layout.design),
+        single_columns_(std::all_of(design_.columns.begin(), design_.columns.end(),
+                                    [](const Column& c) { return c.type == Type::f32; })) {}
+
+  void load(const Rows& now, const Rows& next) {
+    rows = now;
+    ahead.clear();
+    if (!next.picked) plan_prefetch(next);
+    if (design_.matrix.columns && design_.matrix.type == Type::f32) load_matrix<float>();
+    if (design_.matrix.columns && design_.matrix.type == Type::f64) load_matrix<double>();
+    single_columns_ ? load_columns<float>() : load_columns<double>();
+    if (design_.csr.starts) load_csr();
+    if (!design_.factors.empty()) load_factors();
+  }
+
+  // z = X b, with b from Layout::slopes.
+  void product(const double* b, double* z) {
+    std::fill_n(z, rows.padded(), b[0]);
+    each_part([&](auto part, Index first) { kernels::add_product(part, b + first, z, ahead); });
+  }
+
+  // g += X' r, for Layout::vector.
+  void add_transposed(const double* r, double* g) {
+    simd::Doubles total{};
+    for (Index i = 0; i < rows.padded(); i += simd::lanes) total += simd::load(r + i);
+    g[0] += simd::sum(total);
+    each_part([&](auto part, Index first) { kernels::add_transposed(part, r, g + first, ahead); });
+  }
+
+  // gram += X' diag(weight) X, for Layout::gram, with products formed in precision Real.
+  template <class Real>
+  void add_gram(const double* weight, double* gram) {
+    // An odd number of cache lines a row keeps the tile's columns from sharing cache sets.
+    constexpr Index line = 64 / sizeof(Real);
+    const Index stride = (round_up(layout_.dense + simd::lanes - 1, line) / line | 1) * line;
+    Buffer<Real>& tile = dense<Real>().tile;
+    if (tile.size() == 0) tile.setZero(stride * layout_.block_rows);
+    PerRow root;
+    Buffer<double>::Map(root, rows.padded()) = Buffer<double>::Map(weight, rows.padded()).sqrt();
+    for (Index i = 0; i < rows.padded(); ++i) tile[i * stride] = Real(root[i]);
+    each_dense_part([&](auto part, Index first) {
+      kernels::pack(part, root, layout_.inverse_scale.data() + first, &tile[first], stride);
+    });
+    const kernels::Tile<Real> packed{tile.data(), rows.padded(), layout_.dense, stride};
+    kernels::add_gram(packed, gram, layout_.gram_stride, ahead);
+    if (sparse_.starts) kernels::add_gram(sparse_, root, packed, gram, layout_.gram_stride);
+  }
+
+  // Calls use(part, first_term) for each part of the design that has terms.
+  template <class Use>
+  void each_part(Use use) {
+    each_dense_part(use);
+    if (sparse_.starts) use(sparse_, layout_.dense);
+  }
+
+  Rows rows;
+  kernels::Prefetch ahead;
+
+ private:
+  // The dense values that are read as T, with room for those that cannot be read in place.
+  template <class T>
+  struct Dense {
+    const T* matrix = nullptr;
+    Index matrix_stride = 0;
+    std::vector<const T*> columns;
+    Buffer<T> matrix_copy, column_copies, tile;
+  };
+
+  template <class T>
+  Dense<T>& dense() {
+    return std::get<Dense<T>>(dense_);
+  }
+
+  template <class Use>
+  void each_dense_part(Use use) {
+    const double* centre = layout_.centre.data();
+    const Index first = design_.first_column();
+    const auto matrix = [&](const auto& loaded) {
+      if (loaded.matrix)
+        use(
+            kernels::RowBlock<std::decay_t<decltype(*loaded.matrix)>>{
+                loaded.matrix, rows.padded(), first - 1, loaded.matrix_stride, centre + 1},
+            1);
+    };
+    const auto columns = [&](const auto& loaded) {
+      if (const Index count = Index(loaded.columns.size()))
+        use(
+            kernels::ColumnBlock<std::decay_t<decltype(*loaded.matrix)>>{
+                loaded.columns.data(), rows.padded(), count, centre + first},
+            first);
+    };
+    matrix(dense<float>()), matrix(dense<double>());
+    columns(dense<float>()), columns(dense<double>());
+  }
+
+  void plan_prefetch(const Rows& next) {
+    const auto add = [&](const Column& column) {
+      const Index row_bytes = column.stride * column.element_bytes();
+      ahead.add(static_cast<const char*>(column.data) + next.first * row_bytes,
+                next.count * row_bytes);
+    };
+    const RowMajor& matrix = design_.matrix;
+    if (matrix.columns && matrix.stride > 0 && matrix.stride <= 2 * matrix.columns)
+      add(matrix.column(0));
+    for (const Column& column : design_.columns)
+      if (column.stride == 1) add(column);
+  }
+
+  // Kernels read past the end of a row, so the last rows of the matrix are copied.
+  template <class T>
+  void load_matrix() {
+    const RowMajor& matrix = design_.matrix;
+    const T* data = static_cast<const T*>(matrix.data);
+    Dense<T>& loaded = dense<T>();
+    if (!rows.picked && matrix.stride > 0 &&
+        rows.first + rows.padded() + simd::lanes <= design_.rows) {
+      loaded.matrix = data + rows.first * matrix.stride;
+      loaded.matrix_stride = matrix.stride;
+      return;
+    }
+    Buffer<T>& copy = loaded.matrix_copy;
+    loaded.matrix_stride = round_up(matrix.columns, simd::lanes);
+    if (copy.size() == 0) copy.setZero(loaded.matrix_stride * layout_.block_rows);
+    for (Index i = 0; i < rows.count; ++i)
+      std::copy_n(data + rows[i] * matrix.stride, matrix.columns, &copy[i * loaded.matrix_stride]);
+    loaded.matrix = copy.data();
+  }
+
+  template <class T>
+  void load_columns() {
+    Dense<T>& loaded = dense<T>();
+    const Index count = Index(design_.columns.size()), stride = layout_.block_rows + 16;
+    loaded.columns.resize(count);
+    loaded.column_copies.resize(count * stride);
+    for (Index j = 0; j < count; ++j)
+      loaded.columns[j] = design_.columns[j].read(rows, &loaded.column_copies[j * stride]);
+  }
+
+  void load_csr() {
+    const Csr& csr = design_.csr;
+    if (!rows.picked) {
+      sparse_ = {{csr.starts + rows.first, csr.terms, csr.values}, rows.count};
+      return;
+    }
+    starts_.assign(1, 0), terms_.clear(), values_.clear();
+    for (Index i = 0; i < rows.count; ++i) {
+      const Index begin = csr.starts[rows[i]], end = csr.starts[rows[i] + 1];
+      terms_.insert(terms_.end(), csr.terms + begin, csr.terms + end);
+      values_.insert(values_.end(), csr.values + begin, csr.values + end);
+      starts_.push_back(Index(terms_.size()));
+    }
+    sparse_ = {{starts_.data(), terms_.data(), values_.data()}, rows.count};
+  }
+
+  void load_factors() {
+    const Index width = Index(design_.factors.size());
+    if (starts_.empty()) {
+      for (Index i = 0; i <= layout_.block_rows; ++i) starts_.push_back(i * width);
+      terms_.resize(starts_.back()), values_.resize(starts_.back());
+    }
+    std::int32_t codes[most_block_rows];
+    PerRow scratch;
+    for (Index f = 0; f < width; ++f) {
+      const Factor factor = design_.factors[f];
+      factor.codes.copy(rows, codes);
+      for (Index i = 0, count = rows.count; i < count; ++i) {
+        terms_[i * width + f] = factor.terms[codes[i]];
+        values_[i * width + f] = factor.values[codes[i]];
+      }
+      if (!factor.multiplier) continue;
+      const double* multiplier = factor.multiplier.read(rows, scratch.values);
+      for (Index i = 0; i < rows.count; ++i) values_[i * width + f] *= multiplier[i];
+    }
+    sparse_ = {{starts_.data(), terms_.data(), values_.data()}, rows.count};
+  }
+
+  const Layout& layout_;
+  const Design& design_;
+  const bool single_columns_;
+  std::tuple<Dense<float>, Dense<double>> dense_;
+  kernels::SparseBlock sparse_{};
+  std::vector<std::int64_t> starts_;
+  std::vector<std::int32_t> terms_;
+  std::vector<double> values_;
+};
+
+}  // namespace fastlogit

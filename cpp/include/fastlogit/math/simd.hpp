@@ -1,0 +1,152 @@
+// Vectors as wide as the instruction set being compiled for. They are the compiler's own vector
+// types (GCC, Clang), so one kernel source serves SSE2, AVX2, AVX-512 and NEON.
+#pragma once
+
+#include <Eigen/Core>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#define FASTLOGIT_INLINE inline __attribute__((always_inline))
+#define FASTLOGIT_LAMBDA __attribute__((always_inline))
+#define FASTLOGIT_UNROLL _Pragma("GCC unroll 16")
+
+namespace fastlogit {
+
+using Index = Eigen::Index;
+using Vector = Eigen::VectorXd;
+using Matrix = Eigen::MatrixXd;
+
+constexpr Index round_up(Index n, Index unit) { return (n + unit - 1) / unit * unit; }
+
+namespace simd {
+
+#if defined(__AVX512F__)
+constexpr int bytes = 64;
+#elif defined(__AVX2__)
+constexpr int bytes = 32;
+#else
+constexpr int bytes = 16;
+#endif
+
+constexpr int lanes = bytes / 8;
+
+typedef double Doubles __attribute__((vector_size(bytes)));
+typedef float Floats __attribute__((vector_size(bytes)));
+typedef float HalfFloats __attribute__((vector_size(bytes / 2)));
+typedef std::uint64_t Bits __attribute__((vector_size(bytes)));
+
+template <class V>
+FASTLOGIT_INLINE V read(const void* from) {
+  V v;
+  std::memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class V, class T>
+FASTLOGIT_INLINE V broadcast(T x) {
+  return x - V{};
+}
+
+FASTLOGIT_INLINE Doubles splat(double x) { return broadcast<Doubles>(x); }
+FASTLOGIT_INLINE Doubles load(const double* from) { return read<Doubles>(from); }
+FASTLOGIT_INLINE void store(double* to, Doubles v) { std::memcpy(to, &v, sizeof v); }
+
+// GCC splits a generic widening into two halves, which doubles the cost of float32 data.
+FASTLOGIT_INLINE Doubles load(const float* from) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_cvtps_pd(0xff, _mm256_loadu_ps(from));
+#elif defined(__AVX2__)
+  return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+  return Doubles{from[0], from[1]};
+#endif
+}
+
+FASTLOGIT_INLINE void store(float* to, Doubles v) {
+  const HalfFloats narrow = __builtin_convertvector(v, HalfFloats);
+  std::memcpy(to, &narrow, sizeof narrow);
+}
+
+FASTLOGIT_INLINE void add_to(double* to, Doubles v) { store(to, load(to) + v); }
+
+FASTLOGIT_INLINE void add_to(double* to, Floats v) {
+  float values[2 * lanes];
+  std::memcpy(values, &v, sizeof v);
+  add_to(to, load(values));
+  add_to(to + lanes, load(values + lanes));
+}
+
+FASTLOGIT_INLINE Doubles keep(Doubles v, Bits mask) { return (Doubles)((Bits)v & mask); }
+FASTLOGIT_INLINE Doubles abs(Doubles v) { return keep(v, Bits{} + (~std::uint64_t{0} >> 1)); }
+
+// Both pass a NaN in their second argument through.
+FASTLOGIT_INLINE Doubles max(Doubles bound, Doubles v) { return bound > v ? bound : v; }
+FASTLOGIT_INLINE Doubles min(Doubles bound, Doubles v) { return bound < v ? bound : v; }
+
+FASTLOGIT_INLINE Bits first_lanes(Index count) {
+  Bits mask{};
+  for (int lane = 0; lane < lanes; ++lane) mask[lane] = lane < count ? ~std::uint64_t{0} : 0;
+  return mask;
+}
+
+FASTLOGIT_INLINE double sum(Doubles v) {
+  double total = 0;
+  FASTLOGIT_UNROLL
+  for (int lane = 0; lane < lanes; ++lane) total += v[lane];
+  return total;
+}
+
+FASTLOGIT_INLINE double maximum(Doubles v) {
+  double largest = v[0];
+  for (int lane = 1; lane < lanes; ++lane) largest = v[lane] > largest ? v[lane] : largest;
+  return largest;
+}
+
+// Alternating runs of `Run` lanes from a and b: their even runs, or with Odd their odd ones.
+template <int Run, int Odd, int... Lane>
+FASTLOGIT_INLINE Doubles weave(Doubles a, Doubles b, std::integer_sequence<int, Lane...>) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, (Lane + Odd * Run + (Lane & Run ? lanes - Run : 0))...);
+#else
+  return __builtin_shuffle(a, b, Bits{(Lane + Odd * Run + (Lane & Run ? lanes - Run : 0))...});
+#endif
+}
+
+template <int Run, int Odd>
+FASTLOGIT_INLINE Doubles weave(Doubles a, Doubles b) {
+  return weave<Run, Odd>(a, b, std::make_integer_sequence<int, lanes>{});
+}
+
+// Lane i of the result is the sum of v[i], for `lanes` vectors.
+template <int Count = lanes>
+FASTLOGIT_INLINE Doubles sums(const Doubles* v) {
+  if constexpr (Count == 1) {
+    return v[0];
+  } else {
+    const Doubles a = sums<Count / 2>(v), b = sums<Count / 2>(v + Count / 2);
+    return weave<Count / 2, 0>(a, b) + weave<Count / 2, 1>(a, b);
+  }
+}
+
+template <int Run = 1>
+FASTLOGIT_INLINE void transpose(Doubles (&v)[lanes]) {
+  if constexpr (Run < lanes) {
+    FASTLOGIT_UNROLL
+    for (int i = 0; i < lanes; ++i) {
+      if (i & Run) continue;
+      const Doubles a = v[i], b = v[i + Run];
+      v[i] = weave<Run, 0>(a, b);
+      v[i + Run] = weave<Run, 1>(a, b);
+    }
+    transpose<2 * Run>(v);
+  }
+}
+
+}  // namespace simd
+
+// Scratch memory, aligned for vectors.
+template <class T>
+using Buffer = Eigen::Array<T, Eigen::Dynamic, 1>;
+
+}  // namespace fastlogit

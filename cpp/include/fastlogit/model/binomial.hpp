@@ -1,0 +1,161 @@
+// The logistic likelihood. With p = sigmoid(X b), one fused pass gives the log loss, its gradient
+// -X'(y - p) and its Hessian X'WX, where W = p (1 - p).
+#pragma once
+
+#include "fastlogit/math/pointwise.hpp"
+#include "fastlogit/model/evaluator.hpp"
+
+namespace fastlogit {
+
+// z = X b + offset
+inline void log_odds(Block& block, const Vector& slopes, const Column& offset, double* z) {
+  block.product(slopes.data(), z);
+  if (!offset) return;
+  PerRow scratch;
+  const double* shift = offset.read(block.rows, scratch.values);
+  for (Index i = 0; i < block.rows.padded(); i += simd::lanes)
+    simd::add_to(z + i, simd::load(shift + i));
+}
+
+// Zero in the padding.
+inline void row_weights(const Column& weights, const Rows& rows, double* to) {
+  if (weights) return weights.copy(rows, to);
+  std::fill(std::fill_n(to, rows.count, 1.0), to + rows.padded(), 0.0);
+}
+
+class Binomial : public Evaluator {
+ public:
+  // `event_rate` only guides sampling.
+  Binomial(Sweep& sweep, const Response& response, double event_rate = 0.5)
+      : Evaluator(sweep), layout_(sweep.layout), response_(response), event_rate_(event_rate) {}
+
+  Index size() const override { return layout_.terms; }
+
+  Sums evaluate(const Vector& coef, Curvature curvature, const Subsample& sample) override {
+    const Vector slopes = layout_.slopes(coef);
+    const Index gram_at = gradient_at + layout_.vector_size;
+    const Index size = gram_at + (curvature.kind ? layout_.gram_size : 0);
+    const double cost = 2 * layout_.product_cost() +
+                        (curvature.kind ? layout_.gram_cost() / double(curvature.stride) : 0);
+    const Vector total = sweep.sum(sample, size, cost, [&](Block& block, double* sums) {
+      PerRow z, residual, weight;
+      log_odds(block, slopes, response_.offset, z);
+      const double curved = pointwise(block.rows, sample, z, residual, weight, sums[loss_at]);
+      block.add_transposed(residual, sums + gradient_at);
+      sums[curvature_at] += curved;
+      if (!curvature.kind || !sweep.sampled(block.rows, curvature.stride)) return;
+      sums[sampled_curvature_at] += curved;
+      if (curvature.kind == Curvature::exact) return block.add_gram<double>(weight, sums + gram_at);
+      for (Index i = 0; i < block.rows.padded(); i += simd::lanes) {
+        const auto live = simd::abs(simd::load(z + i)) < rough_saturation;
+        simd::store(weight + i, live ? simd::load(weight + i) : simd::Doubles{});
+      }
+      block.add_gram<float>(weight, sums + gram_at);
+    });
+    const double scale = double(sample.stride);
+    Sums sums{scale * total[loss_at], -scale * layout_.vector(&total[gradient_at]), {}};
+    sums.curvature = scale * total[curvature_at];
+    if (curvature.stride > 1) sums.share = total[sampled_curvature_at] / total[curvature_at];
+    if (curvature.kind) (sums.hessian = layout_.gram(&total[gram_at])) *= scale / sums.share;
+    return sums;
+  }
+
+  double largest_move(const Vector& coef, const Vector& step, Index stride,
+                      double saturation) override {
+    const Vector slopes = layout_.slopes(coef), direction = layout_.slopes(step);
+    return sweep.maximum({stride, {}}, 2 * layout_.product_cost(), [&](Block& block) {
+      PerRow z, u, weight;
+      log_odds(block, slopes, response_.offset, z);
+      block.product(direction.data(), u);
+      row_weights(response_.weights, block.rows, weight);
+      simd::Doubles largest{};
+      for (Index i = 0; i < block.rows.padded(); i += simd::lanes) {
+        const simd::Doubles move = simd::load(weight + i) > 0 ? simd::abs(simd::load(u + i)) : 0;
+        largest =
+            simd::abs(simd::load(z + i)) - move < saturation ? simd::max(largest, move) : largest;
+      }
+      return simd::maximum(largest);
+    });
+  }
+
+  std::optional<Subsample> subsample(Index stride) override {
+    const double rows = double(layout_.design.rows), kept = rows / double(stride);
+    const double rarer = rows * std::min(event_rate_, 1 - event_rate_), terms = double(size());
+    if (kept < std::max(2000.0, 20 * terms) || rarer < 10 * terms) return {};
+    Subsample sample;
+    sample.stride = stride;
+    if (rarer > 0.05 * rows)
+      return rarer < 4 * terms * double(stride) ? std::nullopt : std::optional(sample);
+    if (rare_rows_.empty()) find_rare_rows();
+    const Index every = 1 + Index(4 * double(rare_rows_.size()) / kept);
+    for (std::size_t k = 0; k < rare_rows_.size(); k += every)
+      sample.extra.push_back(rare_rows_[k]);
+    sample.rare_outcome = rare_outcome();
+    sample.extra_weight = double(every) / double(stride);
+    return sample;
+  }
+
+ private:
+  enum : Index { loss_at, curvature_at, sampled_curvature_at, gradient_at = 8 };
+
+  int rare_outcome() const { return event_rate_ < 0.5; }
+
+  void find_rare_rows() {
+    const Index rows = layout_.design.rows, stride = response_.y.stride;
+    response_.y.visit([&](auto y) {
+      const auto common = std::decay_t<decltype(*y)>(1 - rare_outcome());
+      for (Index i = 0; i < rows; ++i)
+        if (y[i * stride] != common) rare_rows_.push_back(i);
+    });
+  }
+
+  // From log-odds to each row's weighted residual y - p and curvature p (1 - p). Adds to the loss
+  // and returns the sum of the curvatures.
+  double pointwise(const Rows& rows, const Subsample& sample, const double* z, double* residual,
+                   double* curvature, double& loss) const {
+    PerRow y, weight;
+    response_.y.copy<double>(rows, y);
+    if (!response_.weights && sample.rare_outcome < 0 && rows.count == rows.padded())
+      return pointwise<false>(rows, z, y, nullptr, residual, curvature, loss);
+    row_weights(response_.weights, rows, weight);
+    if (sample.rare_outcome >= 0) {
+      const double outcome = rows.picked ? sample.rare_outcome : 1 - sample.rare_outcome;
+      const double factor = rows.picked ? sample.extra_weight : 1;
+      for (Index i = 0; i < rows.count; ++i) {
+        weight[i] *= factor * (1 - std::abs(y[i] - outcome));
+        y[i] = outcome;
+      }
+    }
+    return pointwise<true>(rows, z, y, weight, residual, curvature, loss);
+  }
+
+  // Without weights, the sum of log(1 + t) is one logarithm of a product. Carrying the product
+  // less one keeps its relative accuracy when every t is tiny.
+  template <bool Weighted>
+  static double pointwise(const Rows& rows, const double* z, const double* y, const double* weight,
+                          double* residual, double* curvature, double& loss) {
+    simd::Doubles summed{}, product{}, curved{};
+    for (Index i = 0, count = rows.padded(); i < count; i += simd::lanes) {
+      const simd::Logistic row(simd::load(z + i));
+      const simd::Doubles share = simd::load(y + i);
+      const simd::Doubles w = Weighted ? simd::load(weight + i) : simd::splat(1);
+      summed += w * (Weighted ? row.hinge(share) + simd::log1p_unit(row.t) : row.hinge(share));
+      if (!Weighted) product = product * (1 + row.t) + row.t;
+      curved += w * row.curvature();
+      simd::store(residual + i, w * row.residual(share));
+      simd::store(curvature + i, w * row.curvature());
+    }
+    double all_lanes = 0;
+    for (int lane = 0; lane < simd::lanes; ++lane)
+      all_lanes = all_lanes * (1 + product[lane]) + product[lane];
+    loss += simd::sum(summed) + std::log1p(all_lanes);
+    return simd::sum(curved);
+  }
+
+  const Layout& layout_;
+  const Response response_;
+  const double event_rate_;
+  std::vector<Index> rare_rows_;
+};
+
+}  // namespace fastlogit

@@ -1,0 +1,55 @@
+// Outputs with one number a row.
+#pragma once
+
+#include "fastlogit/model/binomial.hpp"
+
+namespace fastlogit {
+
+// Writes X b + offset, or its sigmoid. Returns whether every log-odds was finite.
+inline bool predict(Sweep& sweep, const Vector& coef, const Column& offset, bool probability,
+                    double* out) {
+  const Vector slopes = sweep.layout.slopes(coef);
+  std::atomic<bool> finite{true};
+  sweep.each({}, sweep.layout.product_cost() + 1, [&](Block& block) {
+    PerRow z;
+    block.ahead.hurry();
+    log_odds(block, slopes, offset, z);
+    simd::Doubles zeros{};
+    for (Index i = 0; i < block.rows.padded(); i += simd::lanes) {
+      zeros += simd::load(z + i) * 0;
+      if (probability) simd::store(z + i, simd::sigmoid(simd::load(z + i)));
+    }
+    if (simd::sum(zeros) != 0) finite = false;
+    std::copy_n(z.values, block.rows.count, out + block.rows.first);
+  });
+  return finite;
+}
+
+// out[i] = function(z[i]), with the sweep of a design that has rows and no columns.
+template <class Out, class Function>
+void transform(Sweep& sweep, const Column& z, Out* out, Function function) {
+  sweep.each({}, 1, [&](Block& block) {
+    PerRow scratch;
+    const double* from = z.read(block.rows, scratch.values);
+    for (Index i = 0; i < block.rows.padded(); i += simd::lanes)
+      simd::store(scratch + i, function(simd::load(from + i)));
+    std::copy_n(scratch.values, block.rows.count, out + block.rows.first);
+  });
+}
+
+// The weighted sum of loss(y[i], prediction[i]).
+template <class Loss>
+double total_loss(Sweep& sweep, const Response& response, const Column& prediction, Loss loss) {
+  return sweep.sum({}, 1, 2, [&](Block& block, double* sum) {
+    PerRow y, weight, scratch;
+    response.y.copy<double>(block.rows, y);
+    row_weights(response.weights, block.rows, weight);
+    const double* from = prediction.read(block.rows, scratch.values);
+    simd::Doubles total{};
+    for (Index i = 0; i < block.rows.padded(); i += simd::lanes)
+      total += simd::portion(simd::load(weight + i), loss(simd::load(y + i), simd::load(from + i)));
+    *sum += simd::sum(total);
+  })[0];
+}
+
+}  // namespace fastlogit

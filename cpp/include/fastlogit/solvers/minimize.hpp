@@ -1,0 +1,39 @@
+// The whole descent: a sampled start, the fast route while it works, then exact Newton.
+#pragma once
+
+#include "fastlogit/solvers/quasi_newton.hpp"
+
+namespace fastlogit {
+
+// Below this, exact passes are so cheap that nothing is sampled.
+constexpr Index few_rows = 4000;
+
+inline Summary minimize(Evaluator& evaluator, const Baseline& baseline,
+                        const NewtonOptions& options,
+                        std::function<void(int, double)> watcher = {}) {
+  const Objective objective(evaluator, options, baseline.total_weight);
+  const bool large = evaluator.sweep.layout.design.rows > few_rows;
+  const bool given = options.start.size() > 0;
+  const Curvature curvature{large ? Curvature::rough : Curvature::exact};
+  Run run(objective, std::move(watcher));
+
+  std::optional<Point> sampled;
+  if (large && !given && options.max_iter > 0) sampled = warm_start(objective, baseline.coef);
+  if (sampled) run.record(baseline.coef, baseline.loss);
+  Point point = sampled ? objective.at(sampled->coef)
+                        : objective.at(given ? options.start : baseline.coef, curvature);
+  if (!sampled) run.record(point.coef, point.loss);
+  const bool poor_start = (sampled || (given && !run.exhausted())) &&
+                          !(point.loss <= baseline.loss + point.noise() && point.finite());
+  if (poor_start) point = objective.at(baseline.coef, curvature);
+  if (poor_start || sampled) run.record(point.coef, point.loss);
+
+  if (large && point.finite())
+    if (auto done = quasi_newton(objective, point, point.kind ? point : *sampled, run))
+      return std::move(*done);
+  if (point.kind != Curvature::exact && point.finite())
+    point = objective.at(std::move(point.coef), {Curvature::exact});
+  return newton(objective, std::move(point), run);
+}
+
+}  // namespace fastlogit

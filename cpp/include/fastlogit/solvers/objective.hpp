@@ -1,0 +1,140 @@
+// What Newton's method is asked, what it answers, and the penalised objective between the two.
+// Coefficients and penalties are in standard coordinates.
+#pragma once
+
+#include <limits>
+
+#include "fastlogit/model/evaluator.hpp"
+
+namespace fastlogit {
+
+// The intercept-only model, where a fit begins.
+struct Baseline {
+  Vector coef;
+  double loss = 0, total_weight = 0;
+};
+
+struct NewtonOptions {
+  double tol = 1e-6;  // On the decrement sqrt(g' H^-1 g / total weight).
+  int max_iter = 100;
+  Vector start;             // Empty: find one from a sample of the rows.
+  Vector l2;                // One strength a coefficient, or empty.
+  std::vector<Index> held;  // Coefficients that stay where they start.
+  bool want_hessian = false;
+  bool trace = false;
+  // Stop as `singular` at a squared pivot below this. With 0, damp the step instead.
+  double pivot_floor = 1e-6;
+  // Stop as `diverging` when the decrement is below this and yet a step still moves a row far.
+  double suspect_below = 1e-4;
+};
+
+enum class Stop {
+  stalled,     // No step lowers the loss.
+  converged,   //
+  iterations,  // Ran out of them.
+  not_finite,  // The data hold a NaN or an infinity, or overflow.
+  singular,    // Columns may be collinear.
+  diverging,   // Classes may be separated.
+  flat,        // The gradient vanishes, and so does the curvature in some direction.
+};
+
+struct Summary {
+  Stop stop = Stop::stalled;
+  Vector coef, step;  // The last Newton step, for studying a divergence.
+  double loss = 0;    // Without the penalty.
+  Matrix hessian;     // Exact, penalty included, when it was wanted and the fit converged.
+  // One entry an iteration, the start first.
+  std::vector<double> objectives, seconds;
+  std::vector<Vector> path;
+};
+
+struct Point : Sums {
+  Vector coef;
+  Curvature::Kind kind = Curvature::none;
+
+  bool finite() const { return std::isfinite(loss) && gradient.allFinite(); }
+  // Two losses closer than this cannot be told apart.
+  double noise() const { return 1e-13 * std::abs(loss); }
+};
+
+class Objective {
+ public:
+  Objective(Evaluator& evaluator, const NewtonOptions& options, double total_weight)
+      : evaluator(evaluator), options(options), total_weight(total_weight) {}
+
+  double penalty(const Vector& coef) const {
+    return options.l2.size() ? 0.5 * coef.dot(options.l2.cwiseProduct(coef)) : 0;
+  }
+
+  Point at(Vector coef, Curvature curvature = {}) const {
+    Point point{evaluator.evaluate(coef, curvature, rows), std::move(coef), curvature.kind};
+    if (options.l2.size()) {
+      point.loss += penalty(point.coef);
+      point.gradient += options.l2.cwiseProduct(point.coef);
+      if (curvature.kind) point.hessian.diagonal() += options.l2;
+    }
+    for (const Index j : options.held) {
+      point.gradient[j] *= 0;  // A NaN in a held column still shows.
+      if (!curvature.kind) continue;
+      point.hessian.row(j).setZero();
+      point.hessian.col(j).setZero();
+      point.hessian(j, j) = total_weight;
+    }
+    return point;
+  }
+
+  double decrement(const Point& point, const Vector& step) const {
+    return std::sqrt(std::max(-point.gradient.dot(step) / total_weight, 0.0));
+  }
+
+  Team& team() const { return evaluator.sweep.team; }
+
+  Evaluator& evaluator;
+  const NewtonOptions& options;
+  const double total_weight;
+  Subsample rows;
+};
+
+// The record of one minimisation.
+class Run {
+ public:
+  // `watcher` is told each iteration's number and objective.
+  Run(const Objective& objective, std::function<void(int, double)> watcher)
+      : objective_(objective), watcher_(std::move(watcher)) {}
+
+  int iterations() const { return int(summary_.objectives.size()) - 1; }
+  bool exhausted() const { return iterations() >= objective_.options.max_iter; }
+
+  void record(const Vector& coef, double value) {
+    summary_.objectives.push_back(value);
+    const std::chrono::duration<double> elapsed = Clock::now() - began_;
+    summary_.seconds.push_back(iterations() > 0 ? elapsed.count() : 0);
+    if (objective_.options.trace) summary_.path.push_back(coef);
+    if (watcher_) watcher_(iterations(), value);
+  }
+
+  Summary stop(Stop reason, Point& point, Vector step = {}) {
+    summary_.stop = reason;
+    summary_.loss = point.loss - objective_.penalty(point.coef);
+    summary_.coef = std::move(point.coef);
+    summary_.step = std::move(step);
+    return std::move(summary_);
+  }
+
+  // The step that passed the last test costs no pass, and the quadratic model gives its loss.
+  Summary converge(Point& point, const Vector& step) {
+    point.coef += step;
+    summary_.objectives.back() = point.loss += 0.5 * point.gradient.dot(step);
+    if (objective_.options.trace) summary_.path.back() = point.coef;
+    if (objective_.options.want_hessian) summary_.hessian = std::move(point.hessian);
+    return stop(Stop::converged, point, step);
+  }
+
+ private:
+  const Objective& objective_;
+  std::function<void(int, double)> watcher_;
+  Clock::time_point began_ = Clock::now();
+  Summary summary_;
+};
+
+}  // namespace fastlogit

@@ -1,0 +1,137 @@
+// The fast route on large data. The optimum depends only on the gradient, which is always exact;
+// the curvature is a float32 Hessian of a sample, measured seldom and refined by BFGS updates.
+#pragma once
+
+#include "fastlogit/solvers/newton.hpp"
+#include "fastlogit/solvers/warm_start.hpp"
+
+namespace fastlogit {
+
+class RoughHessian {
+ public:
+  explicit RoughHessian(Team& team) : factor_(team) {}
+
+  bool measure(const Point& point, Index sample_stride) {
+    anchor = point.coef, share = point.share, stride = sample_stride;
+    updates_.clear();
+    return factor_.factor(point.hessian, rough_pivot_floor);
+  }
+
+  void update(Vector step, Vector change) {
+    const double curvature = step.dot(change);
+    if (curvature > 0) updates_.push_back({std::move(step), std::move(change), curvature});
+  }
+
+  Vector solve(const Vector& g) const { return solve(g, updates_.size()); }
+  Vector solve_as_measured(const Vector& g) const { return solve(g, 0); }
+
+  // Where it was measured, and on which rows.
+  Vector anchor;
+  double share = 0;
+  Index stride = 0;
+
+ private:
+  struct Update {
+    Vector step, change;
+    double curvature;
+  };
+
+  Vector solve(const Vector& g, std::size_t updates) const {
+    if (updates == 0) return factor_.solve(g);
+    const auto& [step, change, curvature] = updates_[updates - 1];
+    const double along = step.dot(g) / curvature;
+    const Vector x = solve(g - along * change, updates - 1);
+    return x + (along - change.dot(x) / curvature) * step;
+  }
+
+  Cholesky factor_;
+  std::vector<Update> updates_;
+};
+
+inline double sampling_error(const Objective& objective, Index stride) {
+  const Evaluator& model = objective.evaluator;
+  return std::sqrt(double(model.size() * (stride - 1)) / double(model.sweep.layout.design.rows));
+}
+
+// Enough rows to keep the sampling error near a tenth at worst, and a hundredth where that is
+// cheap. A rare flag needs more, and its count shows on the diagonal of an earlier Hessian.
+inline Index curvature_stride(const Objective& objective, const Point& earlier) {
+  const double rows = double(objective.evaluator.sweep.layout.design.rows);
+  const double rarest = rows * earlier.hessian.diagonal().minCoeff() / earlier.curvature;
+  const double terms = double(earlier.coef.size());
+  const double most =
+      std::min({rarest / 500, rows / (90 * terms), std::max(rows / (4000 * terms), 4.0)});
+  Index stride = 1;
+  while (stride < 16 && 2 * double(stride) <= most) stride *= 2;
+  return stride;
+}
+
+// Whether the true decrement is within `tol`. Unscaled, the sample's Hessian is part of the true
+// one, and moving a row's log-odds by u shrinks its curvature by at most exp(-u).
+inline bool confirm(const Objective& objective, const RoughHessian& hessian, const Point& point) {
+  const double bound = objective.decrement(point, -hessian.solve_as_measured(point.gradient)) /
+                       std::sqrt(hessian.share);
+  if (!(bound <= objective.options.tol)) return false;
+  const double moved = objective.evaluator.largest_move(hessian.anchor, point.coef - hessian.anchor,
+                                                        hessian.stride, rough_saturation);
+  return moved < 1 && bound * std::exp(moved / 2) <= objective.options.tol;
+}
+
+// Ends on a point that has its exact Hessian, if the step from there leaves that Hessian as it is.
+inline std::optional<Summary> finish(const Objective& objective, const RoughHessian& rough,
+                                     Point& point, Run& run) {
+  Cholesky hessian(objective.team());
+  if (!hessian.factor(point.hessian, rough_pivot_floor)) return {};
+  const Vector step = -hessian.solve(point.gradient);
+  if (step.lpNorm<Eigen::Infinity>() > objective.options.tol || !confirm(objective, rough, point))
+    return {};
+  return run.converge(point, step);
+}
+
+// Returns a summary if it converged. Otherwise `point` is where exact Newton should take over: at
+// a rejected step, an ill-conditioned Hessian, or a descent that stays slow. `earlier` holds a
+// Hessian to begin with: the point's own, or a warm start's.
+inline std::optional<Summary> quasi_newton(const Objective& objective, Point& point,
+                                           const Point& earlier, Run& run) {
+  const NewtonOptions& options = objective.options;
+  RoughHessian hessian(objective.team());
+  if (!hessian.measure(earlier, &earlier == &point ? 1 : 0)) return {};
+  Index stride = curvature_stride(objective, earlier);
+  double last_decrement = 0, drift = 0;
+  for (;;) {
+    const Vector step = -hessian.solve(point.gradient);
+    const double decrement = objective.decrement(point, step);
+    const double rate = last_decrement > 0 ? decrement / last_decrement : 0.25;
+    const double left_after_step = rate * decrement;
+    const bool slow = rate > 0.25;
+    if (!options.want_hessian && !slow && hessian.stride && left_after_step <= options.tol / 50 &&
+        confirm(objective, hessian, point))
+      return run.converge(point, step);
+
+    const bool as_good_as_exact = hessian.stride == 1 && drift == 0;
+    if (run.exhausted() || (slow && as_good_as_exact && decrement < 10 * tail_decrement) ||
+        decrement <= options.tol / 1000)
+      return {};
+    const double move = typical_move(objective, point, step);
+    if (slow && move < 0.1) stride = 1;
+    drift += move;
+    // The exact Hessian that standard errors need doubles as the last Newton step.
+    const bool last =
+        options.want_hessian && !slow && hessian.stride && left_after_step <= options.tol / 20;
+    const bool refresh =
+        slow || !hessian.stride || drift > 0.1 + 2 * sampling_error(objective, stride);
+    Point next = objective.at(point.coef + step, last      ? Curvature{Curvature::exact}
+                                                 : refresh ? Curvature{Curvature::rough, stride}
+                                                           : Curvature{});
+    if (!next.finite() || next.loss > point.loss + point.noise()) return {};
+    if (!refresh) hessian.update(step, next.gradient - point.gradient);
+    point = std::move(next);
+    run.record(point.coef, point.loss);
+    if (last) return finish(objective, hessian, point, run);
+    if (refresh && !hessian.measure(point, stride)) return {};
+    if (refresh) drift = 0;
+    last_decrement = decrement;
+  }
+}
+
+}  // namespace fastlogit
