@@ -1,0 +1,39 @@
+"""What a back end provides. These are also the types of the C++ extension modules."""
+
+from typing import Any, Protocol
+
+from fastlogit.common import Array
+from fastlogit.data.design import Design
+from fastlogit.data.outcome import Outcome
+
+# A centre and a scale for each slot. Kernels see (x - centre) / scale, and their coefficients are
+# said to be in standard coordinates.
+Scaling = tuple[Array, Array]
+
+
+class Kernel(Protocol):
+    """Passes over one design."""
+
+    centre: Array
+    scale: Array
+
+    def evaluate(self, outcome: Outcome, coef: Array, hessian: bool) -> tuple[float, Array, Any]:
+        """The negative log-likelihood, its gradient and, if asked for, its Hessian."""
+
+    def largest_move(self, outcome: Outcome, coef: Array, step: Array) -> float:
+        """The most that `step` changes the log-odds of a row whose curvature counts."""
+
+    def predict(self, coef: Array, offset: Array | None, probability: bool) -> tuple[Array, bool]:
+        """Each row's log-odds or probability, and whether all the log-odds were finite."""
+
+
+class Backend(Protocol):
+    def Kernel(self, design: Design, scaling: Scaling | None, threads: int) -> Kernel:
+        """Without a scaling, it takes one from a few of the rows."""
+
+    def sigmoid(self, z: Array, out: Array, threads: int) -> None: ...
+
+    def log_sigmoid(self, z: Array, out: Array, threads: int) -> None: ...
+
+    def log_loss(self, outcome: Outcome, prediction: Array, logits: bool, threads: int) -> float:
+        """The weighted sum. NaN if a prediction is NaN, or is not a probability."""

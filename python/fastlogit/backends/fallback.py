@@ -1,0 +1,137 @@
+"""The back end for installs without the C++ core: numba kernels on a pool of Python threads.
+
+numba's own threading layers are avoided, since each is unsafe after a fork or from two threads.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from fastlogit.backends import numba_kernels as kernels
+from fastlogit.backends.contract import Scaling
+from fastlogit.common import Array
+from fastlogit.data.design import Csr, Design
+from fastlogit.data.outcome import Outcome
+
+_SATURATION = 700  # Beyond these log-odds a row's curvature underflows.
+_NO_CSR = Csr(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0))
+
+
+class Kernel:
+    def __init__(self, design: Design, scaling: Scaling | None, threads: int) -> None:
+        self.design, self.threads = design, threads
+        self.centre, self.scale = scaling or _probe_scaling(design)
+        factors = design.factors
+        tables = np.cumsum([0] + [len(factor.terms) for factor in factors])
+        self._views = kernels.Views(
+            _columns(*design.dense_columns()),
+            np.array(self.centre),
+            1 / self.scale,
+            np.array(
+                [[*_columns(f.codes, f.multiplier).flat, tables[k]] for k, f in enumerate(factors)],
+                np.int64,
+            ).reshape(-1, 7),
+            np.concatenate([_NO_CSR.terms, *(factor.terms for factor in factors)]),
+            np.concatenate([_NO_CSR.values, *(factor.values for factor in factors)]),
+            *(np.require(array, requirements="W") for array in design.csr or _NO_CSR),
+        )
+        entries = len(factors) + len(self._views.values) / max(design.rows, 1)
+        self._row_width = design.dense_size + entries
+
+    def evaluate(self, outcome: Outcome, coef: Array, hessian: bool) -> tuple[float, Array, Any]:
+        cost = self._row_width * (1 + hessian * self._row_width / 16)
+        arguments = self._views, _columns(*outcome[:3]), np.array(coef, float), hessian
+        size = len(coef) ** (1 + hessian)
+        chunks = _chunks(kernels.evaluate, self.design.rows, cost, self.threads, arguments, size)
+        loss, gradient, gram = next(chunks)
+        for sums in chunks:
+            loss += sums[0]
+            gradient += sums[1]
+            gram += sums[2]
+        return loss, gradient, gram + gram.T if hessian else None
+
+    def largest_move(self, outcome: Outcome, coef: Array, step: Array) -> float:
+        margin, move = (
+            self.predict(coef, outcome.offset, False)[0],
+            self.predict(step, None, False)[0],
+        )
+        np.abs(margin, out=margin)
+        margin -= np.abs(move, out=move)
+        counts = margin < _SATURATION
+        if outcome.weights is not None:
+            counts &= outcome.weights > 0
+        return float(move.max(where=counts, initial=0))
+
+    def predict(self, coef: Array, offset: Array | None, probability: bool) -> tuple[Array, bool]:
+        out = np.empty(self.design.rows)
+        arguments = self._views, _columns(offset)[0], np.array(coef, float), probability, out
+        finite = list(_chunks(kernels.predict, len(out), self._row_width, self.threads, arguments))
+        return out, all(finite)
+
+
+def sigmoid(z: Array, out: Array, threads: int) -> None:
+    list(_chunks(kernels.elementwise, len(z), 1, threads, (_columns(z)[0], False, out)))
+
+
+def log_sigmoid(z: Array, out: Array, threads: int) -> None:
+    list(_chunks(kernels.elementwise, len(z), 1, threads, (_columns(z)[0], True, out)))
+
+
+def log_loss(outcome: Outcome, prediction: Array, logits: bool, threads: int) -> float:
+    arguments = _columns(*outcome[:2]), _columns(prediction)[0], logits
+    return float(sum(_chunks(kernels.log_loss, len(prediction), 1, threads, arguments)))
+
+
+def _chunks(
+    kernel: Callable[..., Any],
+    rows: int,
+    row_cost: float,
+    threads: int,
+    arguments: tuple[Any, ...],
+    result_size: int = 0,
+) -> Iterator[Any]:
+    """A kernel's results on ranges of rows, in order. The ranges, of a few milliseconds each, do
+    not depend on the thread count, and so neither do sums of the results."""
+    length = kernels.BLOCK * int(1 + (4e6 + 10 * result_size) / (20 + row_cost) / kernels.BLOCK)
+    ranges = [(first, min(first + length, rows)) for first in range(0, max(rows, 1), length)]
+    if threads == 1 or len(ranges) == 1:
+        yield from (kernel(*bounds, *arguments) for bounds in ranges)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Any]] = deque()  # Few, to bound memory and the wait after Ctrl-C.
+        for bounds in ranges:
+            pending.append(pool.submit(kernel, *bounds, *arguments))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def _columns(*arrays: Array | None) -> Array:
+    described = [
+        (0, 0, 0)
+        if a is None
+        else (
+            a.__array_interface__["data"][0],
+            a.strides[0] // a.itemsize,
+            kernels.TYPES.index(a.dtype.str[1:].replace("b", "u")),
+        )
+        for a in arrays
+    ]
+    return np.array(described, np.int64).reshape(-1, 3)
+
+
+def _probe_scaling(design: Design) -> Scaling:
+    """The median of a few evenly spread rows, and their median nonzero distance from it."""
+    count = min(15, design.rows)
+    picked = (2 * np.arange(count) + 1) * design.rows // (2 * max(count, 1))
+    centre, scale = np.zeros(design.size), np.ones(design.size)
+    for slot, column in enumerate(design.dense_columns(), start=1):
+        values = sorted(float(x) for x in column[picked].tolist() if abs(x) < np.inf)
+        middle = centre[slot] = values[len(values) // 2] if values and design.intercept else 0.0
+        distances = sorted(d for x in values if 1e-307 < (d := abs(x - middle)) < np.inf)
+        if distances:
+            scale[slot] = distances[len(distances) // 2]
+    return centre, scale

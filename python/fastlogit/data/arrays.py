@@ -1,0 +1,84 @@
+"""Array-likes as numeric arrays, copied only when the kernels cannot read them in place."""
+
+from typing import Any
+
+import numpy as np
+
+from fastlogit.common import Array, plain
+
+_READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
+
+
+def as_array(values: Any, name: str) -> Array:
+    """Any values. Masked entries become missing ones, and lists keep each item's type."""
+    if type(values) is np.ndarray:
+        return values
+    if isinstance(values, np.ndarray) and np.any(getattr(values, "mask", False)):
+        wide = values.astype(float if values.dtype.kind in "biuf" else object)
+        return np.asarray(np.ma.filled(wide, np.nan))
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of different lengths") from error
+    is_text_list = array.dtype.kind == "U" and isinstance(values, (list, tuple))
+    return np.asarray(values, dtype=object) if is_text_list else array
+
+
+def as_numbers(values: Any, name: str) -> Array:
+    array = as_array(values, name)
+    if array.dtype in _READABLE and array.flags.aligned:
+        return array
+    if array.dtype.kind not in "biufOUST":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    try:
+        return array.astype(np.float32 if array.dtype.char in "ef" else np.float64)
+    except (TypeError, ValueError):
+        where = next(index for index, value in np.ndenumerate(array) if not _is_number(value))
+        place = "".join(f", {axis} {i}" for axis, i in zip(("row", "column"), where, strict=False))
+        raise ValueError(
+            f"{name} must hold numbers: found {plain(array[where])!r}{place}"
+        ) from None
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        return value is None or float(value) is not None
+    except (TypeError, ValueError):
+        return False
+
+
+def as_matrix(values: Any, name: str = "X") -> Array:
+    """Rows by columns. A vector is one column."""
+    array = as_numbers(values, name)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{name} must be a table of rows and columns, not of shape {array.shape}")
+    return array if array.ndim == 2 else array[:, None]
+
+
+def one_per_row(array: Array, name: str, rows: int) -> Array:
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must have one value for each row, not shape {array.shape}")
+    if len(array) != rows:
+        raise ValueError(f"{name} has length {len(array)}, but there are {rows} rows")
+    return array
+
+
+def as_vector(values: Any, name: str, rows: int) -> Array:
+    """One finite number for each row."""
+    array = one_per_row(as_numbers(values, name), name, rows)
+    require_finite(array, name)
+    return array
+
+
+def require_finite(array: Array, name: str) -> None:
+    if array.dtype.kind == "f":
+        require(np.isfinite(array), array, name, "has a missing or infinite value")
+
+
+def require(good: Array, array: Array, name: str, fault: str) -> None:
+    """Names the first row that is not good."""
+    if not good.all():
+        row = int(good.argmin())
+        raise ValueError(f"{name} {fault}: {plain(array[row])!r} in row {row}")

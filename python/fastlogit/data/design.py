@@ -1,0 +1,132 @@
+"""Borrowed views of the predictors.
+
+Kernels order their coefficients by storage: a slot for the intercept (always there, held at zero
+when the model has none), the matrix, the columns, then the sparse terms.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlogit.common import Array
+
+
+class Factor(NamedTuple):
+    """One sparse entry a row: `values[code] * multiplier` in the sparse term `terms[code]`."""
+
+    codes: Array
+    terms: Array  # int32
+    values: Array  # float64
+    multiplier: Array | None = None
+
+
+class Csr(NamedTuple):
+    starts: Array  # int64
+    terms: Array  # int32
+    values: Array  # float64
+
+
+class Design(NamedTuple):
+    rows: int
+    intercept: bool = True
+    matrix: Array | None = None
+    columns: tuple[Array, ...] = ()
+    sparse_terms: int = 0
+    factors: tuple[Factor, ...] = ()
+    csr: Csr | None = None
+    # The slot of each term of the model, where the two orders differ.
+    order: Array | None = None
+
+    @property
+    def dense_size(self) -> int:
+        return 1 + len(self.columns) + (0 if self.matrix is None else self.matrix.shape[1])
+
+    @property
+    def size(self) -> int:
+        return self.dense_size + self.sparse_terms
+
+    @property
+    def slots(self) -> Array | slice:
+        """Picks the model's terms, in their order, from a vector in the kernels' order."""
+        return slice(0 if self.intercept else 1, None) if self.order is None else self.order
+
+    def in_slots(self, by_term: Array) -> Array:
+        """The reverse of `slots`, along the first axis."""
+        placed = np.zeros((self.size, *by_term.shape[1:]))
+        placed[self.slots] = by_term
+        return placed
+
+    def dense_columns(self) -> list[Array]:
+        return [*(() if self.matrix is None else self.matrix.T), *self.columns]
+
+    def take(self, rows: slice | Array) -> "Design":
+        """Some of the rows. A slice copies nothing dense."""
+        return self._replace(
+            rows=len(range(self.rows)[rows] if isinstance(rows, slice) else rows),
+            matrix=take(self.matrix, rows),
+            columns=tuple(column[rows] for column in self.columns),
+            factors=tuple(
+                f._replace(codes=f.codes[rows], multiplier=take(f.multiplier, rows))
+                for f in self.factors
+            ),
+            csr=None if self.csr is None else _take_csr(self.csr, rows),
+        )
+
+    def incomplete_rows(self) -> Array:
+        """Which rows hold a NaN."""
+        found = np.zeros(self.rows, bool)
+        for start in range(0, self.rows, _SCAN_ROWS):
+            rows, _, values = self.take(slice(start, start + _SCAN_ROWS))._non_finite()
+            found[start + rows[np.isnan(values)]] = True
+        return found
+
+    def require_finite(self, terms: Sequence[str], *, allow_missing: bool = False) -> None:
+        """Names the first value that is not finite. Passes notice one; this finds it."""
+        term_in = dict(zip(np.arange(self.size)[self.slots], terms, strict=True))
+        for start in range(0, self.rows, _SCAN_ROWS):
+            rows, slots, values = self.take(slice(start, start + _SCAN_ROWS))._non_finite()
+            bad = np.flatnonzero(np.isinf(values) | (not allow_missing))
+            if len(bad):
+                first = bad[rows[bad].argmin()]
+                kind = "a missing value (NaN)" if np.isnan(values[first]) else "an infinite value"
+                raise ValueError(
+                    f"X has {kind} in column {term_in[slots[first]]!r}, row {start + rows[first]}"
+                )
+
+    def _non_finite(self) -> tuple[Array, Array, Array]:
+        """The row, slot and value of each such entry."""
+        found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
+        for slot, column in enumerate(self.dense_columns(), start=1):
+            rows = np.flatnonzero(~np.isfinite(column))
+            found.append((rows, np.full(len(rows), slot), column[rows]))
+        for factor in self.factors:
+            if factor.multiplier is not None:
+                rows = np.flatnonzero(~np.isfinite(factor.multiplier))
+                slots = self.dense_size + factor.terms[factor.codes[rows]]
+                found.append((rows, slots, factor.multiplier[rows]))
+        if self.csr is not None:
+            starts, terms, values = self.csr
+            at = starts[0] + np.flatnonzero(~np.isfinite(values[starts[0] : starts[-1]]))
+            rows = np.searchsorted(starts, at, side="right") - 1
+            found.append((rows, self.dense_size + terms[at], values[at]))
+        rows, slots, values = map(np.concatenate, zip(*found, strict=True))
+        return rows, slots, values
+
+
+_SCAN_ROWS = 2**14
+
+
+def take(values: Array | None, rows: slice | Array) -> Array | None:
+    return None if values is None else values[rows]
+
+
+def _take_csr(csr: Csr, rows: slice | Array) -> Csr:
+    if isinstance(rows, slice) and rows.step is None:
+        first, last, _ = rows.indices(len(csr.starts) - 1)
+        return csr._replace(starts=csr.starts[first : last + 1])
+    begins = csr.starts[:-1][rows]
+    lengths = csr.starts[1:][rows] - begins
+    starts = np.concatenate([[0], np.cumsum(lengths)])
+    entries = np.arange(starts[-1]) + np.repeat(begins - starts[:-1], lengths)
+    return Csr(starts, csr.terms[entries], csr.values[entries])

@@ -1,0 +1,115 @@
+"""Everything known of a row besides its predictors."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlogit.common import Array, check_choice
+from fastlogit.data.arrays import as_array, as_vector, one_per_row, require
+from fastlogit.data.design import take
+from fastlogit.data.labels import Classes, read_labels, wrong_class_count
+
+
+class Outcome(NamedTuple):
+    y: Array  # The row's share of events.
+    weights: Array | None = None  # The user's weights times the trials.
+    offset: Array | None = None
+    trials: Array | None = None
+
+    def take(self, rows: slice | Array) -> "Outcome":
+        return Outcome(self.y[rows], *(take(values, rows) for values in self[1:]))
+
+    @property
+    def row_weights(self) -> Array | None:
+        """The user's weights alone, and zero for a row with no trials."""
+        if self.trials is None or self.weights is None:
+            return self.weights
+        return np.asarray(self.weights / np.maximum(self.trials, 1))
+
+
+class Totals(NamedTuple):
+    """Sums over the rows that do not depend on the coefficients."""
+
+    rows: int  # Those that have weight.
+    copies: float  # Their weights, without the trials.
+    weight: float
+    events: float
+    non_events: float
+    fractional_weights: int
+    saturated_loss: float  # Of the model with one probability a row.
+    log_binomial: float  # The likelihood's constant factor.
+
+
+def read_outcome(
+    y: Any,
+    rows: int,
+    event: Any = None,
+    weights: Any = None,
+    trials: Any = None,
+    offset: Any = None,
+) -> tuple[Outcome, Classes]:
+    if weights is not None:
+        weights = as_vector(weights, "weights", rows)
+        require(weights >= 0, weights, "weights", "has a negative value")
+        if not weights.any():
+            raise ValueError("weights are all zero, so no row is left to fit")
+    if offset is not None:
+        offset = as_vector(offset, "offset", rows)
+    if trials is None:
+        y = one_per_row(as_array(y, "y"), "y", rows)
+        if weights is not None and y.dtype != bool and not weights.all():
+            y = np.where(weights, y, y[weights.argmax()])  # A row without weight brings no label.
+        shares, classes = read_labels(y, event)
+        return Outcome(shares, weights, offset), classes
+    if event is not None:
+        raise ValueError("event does not apply with trials: y counts the events")
+    successes, trials = as_vector(y, "y", rows), as_vector(trials, "trials", rows)
+    for name, counts in ("y", successes), ("trials", trials):
+        whole = (counts >= 0) & (np.abs(counts - np.rint(counts, dtype=float)) < 1e-7)
+        require(whole, counts, name, "must hold counts, whole and not negative")
+    require(successes <= trials, successes, "y", "has more successes than trials")
+    trials = np.rint(trials, dtype=float)
+    shares = np.rint(successes, dtype=float) / np.maximum(trials, 1)
+    return Outcome(shares, trials if weights is None else trials * weights, offset, trials), (0, 1)
+
+
+def totals(outcome: Outcome) -> Totals:
+    y, weights = outcome.y, outcome.weights
+    if weights is None and y.dtype == bool:
+        rows, events = len(y), int(np.count_nonzero(y))
+        return Totals(rows, rows, rows, events, rows - events, 0, 0.0, 0.0)
+    blocks = (outcome.take(slice(start, start + 2**15)) for start in range(0, len(y), 2**15))
+    sums: list[Any] = sum(map(_block_totals, blocks), np.zeros(8)).tolist()
+    return Totals(int(sums[0]), *sums[1:])
+
+
+def _block_totals(outcome: Outcome) -> Array:
+    y, copies = outcome.y.astype(float), outcome.row_weights
+    weights = np.ones(len(y)) if outcome.weights is None else outcome.weights.astype(float)
+    copies = weights if copies is None else copies.astype(float, copy=False)
+    saturated = constant = 0.0
+    if outcome.y.dtype != bool:
+        from scipy.special import entr, gammaln
+
+        saturated = (weights * (entr(y) + entr(1 - y))).sum()
+        if (n := outcome.trials) is not None:
+            ways = gammaln(n + 1) - gammaln(n * y + 1) - gammaln(n * (1 - y) + 1)
+            constant = (copies * ways).sum()
+    events = weights * y
+    fractional = np.count_nonzero(copies != np.rint(copies))
+    sums = copies.sum(), weights.sum(), events.sum(), (weights - events).sum()
+    return np.array([np.count_nonzero(weights > 0), *sums, fractional, saturated, constant])
+
+
+def require_both_classes(sums: Totals, classes: Classes) -> None:
+    if sums.weight == 0:
+        raise ValueError("trials are all zero, so no row is left to fit")
+    if sums.events == 0 or sums.non_events == 0:
+        raise wrong_class_count([], classes[sums.events > 0])
+
+
+def weight_kind(stated: str | None, weighted: bool, sums: Totals) -> str | None:
+    check_choice("weight_type", stated, (None, "frequency", "sampling"))
+    if not weighted:
+        return None
+    return stated or ("sampling" if sums.fractional_weights else "frequency")

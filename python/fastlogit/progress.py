@@ -1,0 +1,45 @@
+"""A progress bar that costs a short fit nothing, not even the import."""
+
+import sys
+import time
+from typing import Any
+
+_PATIENCE = 2.0  # Seconds.
+
+
+class Progress:
+    """`wanted=None` shows the bar in a terminal or notebook, once the work has taken a while."""
+
+    def __init__(self, wanted: bool | None, unit: str = "it", total: int | None = None) -> None:
+        self._unit, self._total, self._done = unit, total, 0
+        self._bar: Any = None
+        self._automatic = wanted is None
+        self._due = time.monotonic() + (_PATIENCE if wanted is None else 0 if wanted else 1e300)
+        if wanted:
+            self.advance(0)
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def iteration(self, number: int, objective: float) -> None:
+        self.advance(max(number - self._done, number > 0), objective)
+
+    def advance(self, steps: int = 1, objective: float | None = None) -> None:
+        self._done += steps
+        if time.monotonic() < self._due:
+            return
+        if self._bar is None:
+            from tqdm.auto import tqdm
+
+            # With disable=None, tqdm hides itself unless it writes to a terminal.
+            hidden = None if self._automatic and "ipykernel" not in sys.modules else False
+            self._bar = tqdm(
+                desc="fastlogit", unit=self._unit, total=self._total, leave=False, disable=hidden
+            )
+        if objective is not None:
+            self._bar.set_postfix_str(f"objective {objective:.8g}", refresh=False)
+        self._bar.update(self._done - self._bar.n)

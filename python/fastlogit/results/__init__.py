@@ -1,0 +1,1 @@
+"""The fitted model: its figures, predictions, summary and stored form."""

@@ -1,0 +1,76 @@
+"""What an optimum that is not an ordinary one means, in the model's own terms."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlogit.common import Array, listing
+from fastlogit.solvers.optimum import Optimum
+from fastlogit.solvers.rows import Part
+from fastlogit.solvers.separation import Boundary
+from fastlogit.solvers.task import Stop
+from fastlogit.warnings import (
+    CollinearityWarning,
+    ConvergenceWarning,
+    FitWarning,
+    SeparationWarning,
+)
+
+_SHORT_OF_OPTIMUM = {
+    Stop.ITERATIONS: "it ran out of iterations. Raise max_iter",
+    Stop.STALLED: "no step lowers the loss any further. tol may be below what float64 can resolve",
+    Stop.FLAT: "the likelihood is flat in some direction, as when classes are all but separated. "
+    "Try firth=True or an l2 penalty",
+}
+
+
+class Diagnosis(NamedTuple):
+    aliased: tuple[str, ...] = ()
+    separated: dict[str, int] = {}  # noqa: RUF012
+    boundaries: tuple[Boundary, ...] = ()
+    warnings: tuple[FitWarning, ...] = ()
+
+
+def diagnose(optimum: Optimum, terms: tuple[str, ...]) -> Diagnosis:
+    sample, stop = optimum.basis.source.sample, Stop(optimum.summary.stop)
+    slots = np.arange(sample.design.size)[sample.design.slots]
+    aliased = tuple(terms[j] for j in np.flatnonzero(np.isin(slots, optimum.aliased)))
+    boundaries = tuple(
+        Boundary(_by_term(sample, d), tolerance) for d, tolerance in optimum.boundaries
+    )
+    separated: dict[str, int] = {}
+    if boundaries:
+        unbounded = np.any([_by_term(sample, v) for v in optimum.basis.null.values()], axis=0)
+        for j in np.flatnonzero(unbounded):
+            separated[terms[j]] = next((int(np.sign(d[j])) for d, _ in boundaries if d[j]), 0)
+    warnings: list[FitWarning] = []
+    if aliased:
+        warnings.append(
+            CollinearityWarning(
+                f"Collinear terms were left out, each a linear combination of earlier ones: "
+                f"{listing(aliased, 20)}. Their coefficients are NaN."
+            )
+        )
+    if separated:
+        warnings.append(
+            SeparationWarning(
+                f"The classes are separated, so these terms have no finite estimate: "
+                f"{listing(separated, 20)}. Other terms and predictions are those of the limit "
+                "fit. For finite estimates use firth=True or an l2 penalty."
+            )
+        )
+    if stop != Stop.CONVERGED:
+        warnings.append(ConvergenceWarning(f"The fit did not converge: {_SHORT_OF_OPTIMUM[stop]}."))
+    return Diagnosis(aliased, separated, boundaries, tuple(warnings))
+
+
+def _by_term(sample: Part, direction: Array) -> Array:
+    """A direction in the user's units, without the rounding that undoing the centring leaves."""
+    centre, scale = sample.scaling
+    by_term = sample.to_user(direction)
+    if (
+        sample.design.intercept
+        and abs(by_term[0]) < 1e-10 * np.abs(direction * centre / scale).sum()
+    ):
+        by_term[0] = 0
+    return by_term

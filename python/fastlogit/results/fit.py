@@ -1,0 +1,150 @@
+"""The result of a fit."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastlogit.common import Array, check_amount
+from fastlogit.results.predictor import Predictor, labels
+from fastlogit.results.record import Covariance, Descent, Method, Statistics
+from fastlogit.results.summary import Summary
+from fastlogit.warnings import FitWarning
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A fitted logistic regression: immutable, small and free of the training rows."""
+
+    classes: tuple[Any, ...]
+    aliased: tuple[str, ...]
+    warnings: tuple[FitWarning, ...]
+    _separated: dict[str, int]
+    _predictor: Predictor
+    _covariance: Covariance | None
+    _statistics: Statistics
+    _method: Method
+    _descent: Descent
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self._predictor.encoding.terms
+
+    @cached_property
+    def coef(self) -> Array:
+        """By term. NaN for an aliased term, and infinite for a separated one."""
+        coef = self._predictor.coef.copy()
+        if self.aliased or self._separated:
+            signs = dict.fromkeys(self.aliased, 0) | self._separated
+            for j, term in enumerate(self.terms):
+                if term in signs:
+                    coef[j] = signs[term] * math.inf
+        return _frozen(coef)
+
+    @property
+    def separated(self) -> dict[str, int]:
+        """The terms with no finite estimate, and the sign of each along a separating direction."""
+        return dict(self._separated)
+
+    @property
+    def l2(self) -> float:
+        return self._method.l2
+
+    @property
+    def backend(self) -> str:
+        return self._method.backend
+
+    @property
+    def converged(self) -> bool:
+        return self._descent.converged
+
+    @property
+    def n_iter(self) -> int:
+        return len(self._descent.loss) - 1
+
+    @cached_property
+    def history(self) -> Array:
+        """A record for each iteration, the start first: `loss` (the objective for each unit of
+        weight), `seconds` and, after `trace=True`, `coef`."""
+        return _frozen(self._descent.records())
+
+    @property
+    def n_obs(self) -> float:
+        return self._statistics.n_obs
+
+    @property
+    def log_likelihood(self) -> float:
+        return self._statistics.log_likelihood
+
+    @property
+    def deviance(self) -> float:
+        return self._statistics.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        return self._statistics.null_deviance
+
+    @property
+    def aic(self) -> float:
+        return self._criterion("aic", 2)
+
+    @property
+    def bic(self) -> float:
+        return self._criterion("bic", math.log(self.n_obs))
+
+    @cached_property
+    def cov(self) -> Array:
+        root = self._root()
+        return _frozen(root @ root.T)
+
+    @cached_property
+    def std_err(self) -> Array:
+        return _frozen(np.hypot.reduce(self._root(), axis=1, initial=0))
+
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
+        """The log-odds of the event."""
+        return self._predictor.predict(X, offset, probability=False)
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """The probability of the event."""
+        return self._predictor.predict(X, offset, probability=True)
+
+    def predict(self, X: Any, threshold: float = 0.5, offset: Any = None) -> Array:
+        """Labels: the event where its probability is above `threshold`."""
+        if check_amount("threshold", threshold) > 1:
+            raise ValueError(f"threshold is a probability, so it cannot be {threshold!r}")
+        with np.errstate(divide="ignore"):
+            cut = np.log(threshold) - np.log(1 - threshold)
+        return labels(self.decision_function(X, offset) > cut, self.classes)
+
+    def summary(self) -> Summary:
+        """The model as text, which a notebook shows as a table."""
+        return Summary.of(self)
+
+    def __repr__(self) -> str:
+        state = "converged" if self.converged else "not converged"
+        return f"<Fit: {len(self.terms)} terms, {self.n_obs:,} observations, {state}>"
+
+    def _root(self) -> Array:
+        if self._covariance is None:
+            raise ValueError(self._method.why_no_covariance())
+        if not (self.aliased or self._separated):
+            return self._covariance.root
+        root = np.pad(self._covariance.root, ((0, 0), (0, 1)))
+        root[~np.isfinite(self.coef)] = np.nan
+        return root
+
+    def _criterion(self, name: str, price: float) -> float:
+        if self._method.weight_type == "sampling":
+            raise ValueError(
+                f"{name} needs a true likelihood, which sampling weights do not give. If the "
+                "weights count rows, pass weight_type='frequency'"
+            )
+        return price * self._statistics.rank - 2 * self.log_likelihood
+
+
+def _frozen(array: Array) -> Array:
+    array.flags.writeable = False
+    return array

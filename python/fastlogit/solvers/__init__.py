@@ -1,0 +1,1 @@
+"""From sums over rows to coefficients. Solvers work in standard coordinates."""

@@ -1,0 +1,193 @@
+"""Collinearity: which columns add nothing, and a well-conditioned basis for the others.
+
+A Gram matrix squares the condition number, so it can only raise a suspicion. The verdict comes
+from the column's residual on the earlier ones, computed from the rows. If that is rounding error,
+the column is aliased. If not (a year's square; a sentinel that dominates two columns), the residual
+takes the column's place, which loses nothing and leaves a Hessian that can be inverted.
+"""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from fastlogit.common import Array
+from fastlogit.solvers.rows import Part, Rows
+
+# A column is suspect when the earlier ones explain all but this share of its squares, allowing for
+# the size of its coefficients on them.
+_SUSPECT = 1e-7
+# Residuals that count as nothing: beside the columns' spread (as in R's lm, or float32 rounding),
+# and beside their full size (float64 rounding).
+_OF_SPREAD, _OF_SPREAD_FLOAT32, _OF_SIZE = 1e-7, 1e-6, 1e-14
+
+
+@dataclass
+class Basis:
+    """Vectors are in the standard coordinates of `source`, and keyed by the slot they end in."""
+
+    source: Rows
+    fixed: tuple[int, ...]  # Slots that were left out from the start.
+    null: dict[int, Array] = field(default_factory=dict)  # X v = 0.
+    replaced: dict[int, Array] = field(default_factory=dict)  # X v stands in for the column.
+    rows: Rows = field(init=False)  # The source with those columns added.
+    # From the coordinates of `rows` to those of `source`. None is the identity.
+    matrix: Array | None = None
+
+    def __post_init__(self) -> None:
+        self.rows = self.source
+
+    @property
+    def held(self) -> tuple[int, ...]:
+        """The slots of `rows` that take no coefficient."""
+        return tuple(map(self._shifted, (*self.fixed, *self.null, *self.replaced)))
+
+    def to_source(self, coef: Array) -> Array:
+        return coef if self.matrix is None else self.matrix @ coef
+
+    def from_source(self, coef: Array) -> Array:
+        """Coefficients that give the same log-odds."""
+        coef = coef - self.null_part(coef)
+        if self.matrix is None:
+            return coef
+        slots, moved = self._slots(), np.zeros(self.matrix.shape[1])
+        moved[list(slots.values())] = np.linalg.solve(
+            self.matrix[np.ix_(list(slots), list(slots.values()))], coef[list(slots)]
+        )
+        return moved
+
+    def null_part(self, coef: Array) -> Array:
+        """The null vector that agrees with `coef` on the aliased slots."""
+        return sum((coef[slot] * v for slot, v in self.null.items()), np.zeros(len(coef)))
+
+    def _shifted(self, slot: int) -> int:
+        return slot + len(self.replaced) * (slot >= self.source.sample.design.dense_size)
+
+    def _slots(self) -> dict[int, int]:
+        """For each source slot still in use, in the model's order, the slot of `rows`."""
+        design = self.source.sample.design
+        stand_in = {slot: design.dense_size + k for k, slot in enumerate(self.replaced)}
+        return {
+            slot: stand_in.get(slot, self._shifted(slot))
+            for slot in np.arange(design.size)[design.slots].tolist()
+            if slot not in self.null and slot not in self.fixed
+        }
+
+    def _rebuild(self) -> None:
+        design, vectors = self.source.sample.design, list(self.replaced.values())
+        self.rows = self.source.map(partial(_with_columns, vectors)) if vectors else self.source
+        dense, sparse = np.hsplit(np.eye(design.size), [design.dense_size])
+        self.matrix = np.column_stack([dense, *vectors, sparse]) if vectors else None
+
+
+def find_basis(source: Rows, fixed: tuple[int, ...]) -> Basis:
+    basis, gram = Basis(source, fixed), _gram(source)
+    judge = _Judge(source, gram)
+    for _ in range(6):
+        slots = basis._slots()
+        order = list(slots.values())
+        suspects = {}
+        for position, combination in _suspects(gram[np.ix_(order, order)]).items():
+            vector = np.zeros(len(gram))
+            vector[order] = combination
+            vector, slot = basis.to_source(vector), list(slots)[position]
+            suspects[slot] = vector / vector[slot]
+        suspects |= judge.rounded_constants(list(slots))
+        residuals = judge.residuals(suspects)
+        changed = any(residuals.values()) or not suspects.keys().isdisjoint(basis.replaced)
+        for slot, vector in suspects.items():
+            if residuals[slot]:
+                basis.replaced[slot] = vector / residuals[slot]
+            else:
+                basis.replaced.pop(slot, None)
+                basis.null[slot] = judge.cleaned(vector, slot)
+        if not changed:
+            break
+        basis._rebuild()
+        gram = _gram(basis.rows)
+    return basis
+
+
+def _gram(rows: Rows) -> Array:
+    return rows.total(lambda part: part.gram(part.outcome.weights))
+
+
+def _with_columns(vectors: list[Array], part: Part) -> Part:
+    design, (centre, scale), at = part.design, part.scaling, [part.design.dense_size] * len(vectors)
+    wider = design._replace(columns=(*design.columns, *map(part.product, vectors)), order=None)
+    return Part(
+        wider, part.outcome, part.engine, (np.insert(centre, at, 0), np.insert(scale, at, 1))
+    )
+
+
+def _suspects(gram: Array) -> dict[int, Array]:
+    """An in-order Cholesky that skips suspect columns, and gives each one's residual as a
+    combination of itself and the kept columns before it."""
+    size = len(gram)
+    norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    unit = gram / norms / norms[:, None]
+    inverse = np.zeros((size, size))  # Of the factor. Skipped columns leave zeros.
+    found = {}
+    for j in range(size):
+        projection = inverse[:j, :j] @ unit[j, :j]
+        combination = np.zeros(size)
+        combination[:j], combination[j] = -projection @ inverse[:j, :j], 1
+        pivot = unit[j, j] - projection @ projection
+        if pivot > _SUSPECT * (combination @ combination):
+            inverse[j] = combination / np.sqrt(pivot)
+        else:
+            found[j] = combination / norms
+    return found
+
+
+class _Judge:
+    """Tells a combination of columns from rounding error."""
+
+    def __init__(self, rows: Rows, gram: Array) -> None:
+        design, (centre, scale) = rows.sample.design, rows.sample.scaling
+        self.rows, self.weight = rows, gram[0, 0] or 1.0
+        self.rms = np.sqrt(gram.diagonal() / self.weight)
+        self.size = self.rms + np.abs(centre / scale)
+        # The scale of a dense column is a median, which outliers do not inflate.
+        spread = np.where(
+            np.arange(len(gram)) < design.dense_size, np.minimum(self.rms, 1), self.rms
+        )
+        single = np.zeros(len(gram), bool)
+        single[1 : design.dense_size] = [c.dtype == np.float32 for c in design.dense_columns()]
+        self.allowed = (
+            np.where(single, _OF_SPREAD_FLOAT32, _OF_SPREAD) * spread + _OF_SIZE * self.size
+        )
+
+    def rounded_constants(self, slots: list[int]) -> dict[int, Array]:
+        """Centring would magnify their last digits into a column that looks informative."""
+        constant = [slot for slot in slots if self.rms[slot] < _OF_SIZE * self.size[slot]]
+        return {slot: np.eye(1, len(self.rms), slot)[0] for slot in constant}
+
+    def residuals(self, vectors: dict[int, Array]) -> dict[int, float]:
+        """The root mean square of each X v, or zero for rounding error."""
+        allowed = {slot: np.linalg.norm(self.allowed * v) for slot, v in vectors.items()}
+        open_ = [slot for slot in vectors if allowed[slot] > 0 and self.rms[slot] > 0]
+        found = dict.fromkeys(vectors, 0.0)
+        if len(open_) > 1:  # One pass over a random mixture usually clears them all.
+            shares = 1 + np.random.default_rng(0).random(len(open_))
+            mixture = shares @ np.array([vectors[slot] / allowed[slot] for slot in open_])
+            if self._rms(mixture) <= 1:
+                return found
+        for slot in open_:
+            residual = self._rms(vectors[slot])
+            found[slot] = residual if residual > allowed[slot] else 0.0
+        return found
+
+    def cleaned(self, vector: Array, slot: int) -> Array:
+        """Exact zeros for the columns that play no part."""
+        matters = np.abs(vector) * self.rms > np.linalg.norm(self.allowed * vector)
+        matters[slot] = True
+        return vector * matters
+
+    def _rms(self, vector: Array) -> float:
+        def squares(part: Part) -> float:
+            residual, weights = part.product(vector), part.outcome.weights
+            residual *= residual
+            return float(residual.sum() if weights is None else (residual * weights).sum())
+
+        return float(np.sqrt(self.rows.total(squares) / self.weight))

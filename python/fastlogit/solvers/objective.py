@@ -1,0 +1,91 @@
+"""The penalised objective, and the search along a step."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlogit.common import Array
+from fastlogit.solvers.rows import Rows, evaluate
+from fastlogit.solvers.task import Settings
+
+
+class Point(NamedTuple):
+    coef: Array
+    loss: float
+    gradient: Array
+    hessian: Any
+
+    @property
+    def finite(self) -> bool:
+        return math.isfinite(self.loss) and bool(np.isfinite(self.gradient).all())
+
+    @property
+    def noise(self) -> float:
+        """Two losses closer than this cannot be told apart."""
+        return 1e-13 * abs(self.loss)
+
+
+class Objective:
+    """`settings.l2` holds one strength a coefficient or, after a change of basis, a matrix."""
+
+    def __init__(self, rows: Rows, settings: Settings, total_weight: float) -> None:
+        self.rows, self.settings, self.total_weight = rows, settings, total_weight
+
+    def penalty(self, coef: Array) -> float:
+        return 0.0 if self.settings.l2 is None else float(coef @ self._pull(coef)) / 2
+
+    def at(self, coef: Array, hessian: bool = False) -> Point:
+        loss, gradient, curvature = evaluate(self.rows, coef, hessian)
+        l2, held = self.settings.l2, list(self.settings.held)
+        if l2 is not None:
+            loss, gradient = loss + self.penalty(coef), gradient + self._pull(coef)
+            if hessian:
+                curvature += np.diag(l2) if l2.ndim == 1 else l2
+        gradient[held] *= 0  # A NaN in a held column still shows.
+        if hessian and held:
+            curvature[held] = curvature[:, held] = 0
+            curvature[held, held] = self.total_weight
+        return Point(coef, loss, gradient, curvature)
+
+    def decrement(self, point: Point, step: Array) -> float:
+        return math.sqrt(max(-float(point.gradient @ step) / self.total_weight, 0.0))
+
+    def _pull(self, coef: Array) -> Array:
+        l2: Any = self.settings.l2
+        return np.asarray(l2 * coef if l2.ndim == 1 else l2 @ coef)
+
+
+class _Tangent(NamedTuple):
+    length: float
+    loss: float
+    slope: float
+
+
+def line_search(objective: Objective, point: Point, step: Array, stretch: bool) -> Point | None:
+    """A lower point with its Hessian. The full step is taken if it descends. With `stretch`, the
+    search goes on while the loss keeps falling, to cross the exponential tail of one row's loss."""
+    first = low = _Tangent(0.0, point.loss, float(point.gradient @ step))
+    high, length = None, 1.0
+    for trial in range(60):
+        next_ = objective.at(point.coef + length * step, hessian=trial == 0)
+        here = _Tangent(length, next_.loss, float(next_.gradient @ step))
+        # Where the losses differ by rounding alone, the slope tells an overshoot.
+        allowance = point.noise if here.slope <= -0.5 * first.slope else -point.noise
+        lower = next_.finite and (here.slope <= 0 or here.loss <= low.loss + allowance)
+        if lower and here.slope >= (0.01 if stretch else 0.5 if high else 1) * first.slope:
+            return next_ if trial == 0 else objective.at(next_.coef, hessian=True)
+        low, high = (here, high) if lower else (low, here)
+        length = _between(low, high) if high else 4 * length
+    return objective.at(point.coef + low.length * step, hessian=True) if low.length else None
+
+
+def _between(low: _Tangent, high: _Tangent) -> float:
+    """Where the tangents meet, which is right at the kink that an outlying row makes."""
+    width = high.length - low.length
+    if abs(high.loss - low.loss) <= 1e-13 * low.loss:
+        return low.length + width / 2
+    meeting = np.divide(low.loss - high.loss + high.slope * width, high.slope - low.slope)
+    if not math.isfinite(meeting):
+        return low.length + 1e-6 * width
+    return low.length + min(max(float(meeting), 1e-12 * width), 0.999 * width)

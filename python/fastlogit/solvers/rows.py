@@ -1,0 +1,107 @@
+"""The evaluator: all that solvers know of the data is sums over its rows."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from fastlogit.backends import Engine
+from fastlogit.backends.contract import Scaling
+from fastlogit.common import Array
+from fastlogit.data.design import Design
+from fastlogit.data.outcome import Outcome
+
+T = TypeVar("T")
+
+
+class Sums(NamedTuple):
+    """Of the negative log-likelihood. The Hessian is None unless it was asked for."""
+
+    loss: float
+    gradient: Array
+    hessian: Any
+
+
+def add(left: Any, right: Any) -> Any:
+    """The sum of two numbers or arrays, or of two tuples of them."""
+    if isinstance(left, tuple):
+        return getattr(left, "_make", tuple)(map(add, left, right))
+    return None if left is None else left + right
+
+
+class Rows(Protocol):
+    """Data in one part or in many, all in the same standard coordinates."""
+
+    @property
+    def sample(self) -> "Part":
+        """Rows in memory that show the design and the scaling."""
+
+    def total(self, function: Callable[["Part"], T], combine: Callable[[T, T], T] = add) -> T:
+        """One pass: the function's results on the parts, combined."""
+
+    def map(self, function: Callable[["Part"], "Part"]) -> "Rows": ...
+
+
+class Part:
+    """Rows in memory, on a back end."""
+
+    def __init__(
+        self, design: Design, outcome: Outcome, engine: Engine, scaling: Scaling | None = None
+    ) -> None:
+        self.design, self.outcome, self.engine = design, outcome, engine
+        self.kernel = engine.kernel(design, scaling)
+        self.scaling = scaling or (self.kernel.centre, self.kernel.scale)
+
+    @property
+    def sample(self) -> "Part":
+        return self
+
+    def total(self, function: Callable[["Part"], T], combine: Callable[[T, T], T] = add) -> T:
+        return function(self)
+
+    def map(self, function: Callable[["Part"], "Part"]) -> "Part":
+        return function(self)
+
+    def take(self, rows: slice | Array) -> "Part":
+        return Part(self.design.take(rows), self.outcome.take(rows), self.engine, self.scaling)
+
+    def only(self, kept: Array) -> "Part":
+        """The same rows, with no weight on those not kept."""
+        weights = kept if self.outcome.weights is None else self.outcome.weights * kept
+        return Part(self.design, self.outcome._replace(weights=weights), self.engine, self.scaling)
+
+    def evaluate(self, coef: Array, hessian: bool = False) -> Sums:
+        return Sums(*self.kernel.evaluate(self.outcome, coef, hessian))
+
+    def product(self, coef: Array) -> Array:
+        """X b"""
+        return self.kernel.predict(coef, None, False)[0]
+
+    def log_odds(self, coef: Array) -> Array:
+        return self.kernel.predict(coef, self.outcome.offset, False)[0]
+
+    def probabilities(self, coef: Array) -> Array:
+        return self.kernel.predict(coef, self.outcome.offset, True)[0]
+
+    def gram(self, weights: Array | None) -> Array:
+        """X' diag(weights) X: at zero log-odds every row's curvature is a quarter."""
+        outcome = Outcome(self.outcome.y, weights)
+        gram: Array = self.kernel.evaluate(outcome, np.zeros(self.design.size), True)[2]
+        return np.multiply(gram, 4, out=gram)
+
+    def to_user(self, standard: Array) -> Array:
+        """From standard coordinates to the model's terms and units, along the first axis."""
+        centre, scale = self.scaling
+        coef = (standard.T / scale).T
+        coef[0] -= centre @ coef
+        return coef[self.design.slots]
+
+    def to_standard(self, by_term: Array) -> Array:
+        centre, scale = self.scaling
+        coef = self.design.in_slots(by_term)
+        coef[0] += centre @ coef
+        return np.asarray((coef.T * scale).T)
+
+
+def evaluate(rows: Rows, coef: Array, hessian: bool = False) -> Sums:
+    return rows.total(lambda part: part.evaluate(coef, hessian))

@@ -1,0 +1,104 @@
+"""Separation: a direction that moves some rows towards their labels and leaves the rest alone.
+
+Along it the likelihood rises for ever, and Newton's step comes to point that way. Rows that the
+step moves far are set aside. The others' null space holds the candidates, and a pass over the rows
+proves one right or wrong.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlogit.common import Array
+from fastlogit.solvers.basis import Basis, find_basis
+from fastlogit.solvers.rows import Part, Rows
+
+_SET_ASIDE = 0.1  # A step moves a separated row's log-odds by one or more.
+_RUN_OFF = 20  # Beyond these log-odds a row no longer shapes the step.
+_ATTEMPTS = 3
+
+RowTest = Callable[[Part], Array]
+
+
+class Boundary(NamedTuple):
+    """A row with |x'direction| above `tolerance` is on a separated side."""
+
+    direction: Array
+    tolerance: float
+
+
+class _Sides(NamedTuple):
+    noise: float  # The most that a row not set aside moves.
+    wrong: float  # The most that a row moves away from its label.
+    right: float
+
+
+def find_separation(
+    rows: Rows, fixed: tuple[int, ...], coef: Array, step: Array
+) -> tuple[Boundary, Basis] | None:
+    """The boundary, and a basis for the rows that are on it."""
+    refuted: list[Boundary] = []
+    for _ in range(_ATTEMPTS):
+        staying = partial(_staying, coef, step, tuple(refuted))
+        rest = find_basis(rows.map(partial(_only, staying)), fixed)
+        if not rest.null:
+            break
+        for direction in map(rest.null_part, _guesses(rest, coef, step)):
+            sides = rows.total(partial(_sides, direction, staying), _widest)
+            boundary = Boundary(direction, max(10 * sides.noise, 1e-8))
+            if sides.wrong <= boundary.tolerance < 1e-3 and sides.right > _SET_ASIDE:
+                left = rows.map(partial(_only, partial(_on_boundary, boundary)))
+                same_rows = _count(left) == _count(rest.source)
+                return boundary, rest if same_rows else find_basis(left, fixed)
+        if not sides.wrong > boundary.tolerance or sides.right <= _SET_ASIDE:
+            break
+        refuted.append(boundary)  # The rows that it moves the wrong way must stay.
+    return None
+
+
+def _guesses(rest: Basis, coef: Array, step: Array) -> tuple[Array, ...]:
+    if len(rest.null) + len(rest.fixed) == len(coef):
+        return coef, step  # With every row set aside, the iterate itself is the best divider.
+    # Prefer a direction with few terms: a level with no events says nothing of its own slope.
+    return step * (np.abs(step) > 0.05 * np.abs(step[list(rest.null)]).max()), coef, step
+
+
+def _towards_label(part: Part, values: Array) -> Array:
+    """Zero for a row with both outcomes, which cannot be separated."""
+    y = part.outcome.y
+    return np.asarray(values * ((y == 1).view(np.int8) - (y == 0).view(np.int8)))
+
+
+def _staying(coef: Array, step: Array, refuted: tuple[Boundary, ...], part: Part) -> Array:
+    staying = _towards_label(part, part.product(step)) <= _SET_ASIDE
+    staying &= _towards_label(part, part.log_odds(coef)) <= _RUN_OFF
+    for direction, tolerance in refuted:
+        staying |= _towards_label(part, part.product(direction)) < -tolerance
+    return staying
+
+
+def _only(kept: RowTest, part: Part) -> Part:
+    return part.only(kept(part))
+
+
+def _sides(direction: Array, staying: RowTest, part: Part) -> _Sides:
+    side, weights = part.product(direction), part.outcome.weights
+    if weights is not None:
+        side *= weights > 0
+    margin = _towards_label(part, side)
+    noise = (np.abs(side) * staying(part)).max(initial=0)
+    return _Sides(noise, -margin.min(initial=0), margin.max(initial=0))
+
+
+def _widest(left: _Sides, right: _Sides) -> _Sides:
+    return _Sides(*map(max, left, right))
+
+
+def _on_boundary(boundary: Boundary, part: Part) -> Array:
+    return np.abs(part.product(boundary.direction)) <= boundary.tolerance
+
+
+def _count(rows: Rows) -> int:
+    return rows.total(lambda part: int(np.count_nonzero(part.outcome.weights)))  # type: ignore[arg-type]
