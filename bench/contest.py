@@ -1,0 +1,139 @@
+"""The rules: each library in its own process, warm, timed to the same accuracy."""
+
+import faulthandler
+import json
+import math
+import os
+import pickle
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+# Some machines set these to work round old OpenBLAS builds. They would handicap the peers.
+HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`prepare(*data)` imports and arranges things, untimed. What it returns is timed: it takes a
+    tolerance and gives the answer to be judged."""
+
+    name: str
+    prepare: Callable[..., Callable[[Any], Any]]
+    tolerances: Sequence[Any] = (None,)  # Loosest first.
+    compiles: bool = False  # Its first call is given time for that.
+    environment: str | None = None  # For a peer that cannot share ours.
+    threaded: bool = True  # Whether to try it on one thread too.
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    target: float | None
+    data: Callable[[], tuple[Any, ...]]
+    ours: Entry
+    peers: Sequence[Entry]
+    # From the data to a function that gives an answer's error.
+    judge: Callable[..., Callable[[Any], float]]
+    good_enough: float = 0.01
+    patience: float = 40  # Seconds for one call, until some peer has finished.
+
+
+@dataclass
+class Result:
+    name: str
+    seconds: float = math.inf
+    error: float = math.inf
+    megabytes: float | None = None
+    note: str = ""
+    setting: dict[str, Any] = field(default_factory=dict)
+
+
+def race(workload: Workload, command: list[str], folder: Path) -> Iterator[Result]:
+    """Ours, then each peer at its best thread setting. `command` reaches `attempt`."""
+    limit = workload.patience
+    for index, entry in enumerate([workload.ours, *workload.peers]):
+        results = []
+        for threads in (None, 1) if index and entry.threaded else (None,):
+            results.append(_in_process(entry, [*command, str(index), str(limit)], folder, threads))
+            if index and results[-1].error <= workload.good_enough:
+                # A peer that needs twice the best time so far cannot be the fastest.
+                limit = min(limit, 2 * results[-1].seconds + 0.5)
+        yield min(results, key=lambda r: (r.error > workload.good_enough, r.seconds))
+
+
+def _in_process(entry: Entry, command: list[str], folder: Path, threads: int | None) -> Result:
+    env = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
+    if threads:
+        env["OPENBLAS_NUM_THREADS"] = env["MKL_NUM_THREADS"] = str(threads)
+    python = python_of(entry.environment)
+    if not python.exists():
+        return Result(entry.name, note="not installed")
+    out = folder / "result.json"
+    out.unlink(missing_ok=True)
+    done = subprocess.run([python, *command], env=env, capture_output=True, text=True, check=False)
+    result = Result(**json.loads(out.read_text())) if out.exists() else Result(entry.name)
+    if "Timeout (" in done.stderr:
+        result.note = f"cut off at {float(command[-1]):.1f} s"
+    elif done.returncode:
+        missing = "ModuleNotFoundError" in done.stderr
+        result.note = "not installed" if missing else f"failed: {done.stderr.strip()[-100:]!r}"
+    result.setting["blas_threads"] = threads
+    return result
+
+
+def python_of(environment: str | None) -> Path:
+    if environment is None:
+        return Path(sys.executable)
+    return Path(__file__).resolve().parent.parent / f".venv-{environment}" / "bin" / "python"
+
+
+def attempt(workload: Workload, folder: Path, index: int, limit: float) -> None:
+    """Tightens the tolerance until the answer is good enough, then times that call."""
+    entry = [workload.ours, *workload.peers][index]
+    with (folder / "data.pickle").open("rb") as file:
+        data, error_of = pickle.load(file)
+    call = entry.prepare(*data)
+    for number, tolerance in enumerate(entry.tolerances):
+        faulthandler.dump_traceback_later(limit + 60 * (entry.compiles and not number), exit=True)
+        seconds, megabytes, answer = _measure(call, tolerance)
+        faulthandler.cancel_dump_traceback_later()
+        result = Result(entry.name, seconds, error_of(answer), megabytes)
+        result.setting["tol"] = tolerance
+        if good := result.error <= workload.good_enough:
+            del answer
+            if entry.compiles:
+                result.megabytes = _measure(call, tolerance)[1]
+            result.seconds = best_time(lambda: call(tolerance))  # noqa: B023
+        else:
+            result.note = "not accurate enough"
+        (folder / "result.json").write_text(json.dumps(vars(result)))
+        if good:
+            return
+
+
+def best_time(call: Callable[[], Any], budget: float = 1.5) -> float:
+    times: list[float] = []
+    while sum(times) < budget and len(times) < 2000:
+        began = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def _measure(call: Callable[[Any], Any], tolerance: Any) -> tuple[float, float | None, Any]:
+    """Time, the peak of added memory (on Linux), and the answer."""
+    linux = sys.platform == "linux"
+    if linux:
+        Path("/proc/self/clear_refs").write_text("5")
+    before, began = peak_megabytes() if linux else 0, time.perf_counter()
+    answer = call(tolerance)
+    return time.perf_counter() - began, peak_megabytes() - before if linux else None, answer
+
+
+def peak_megabytes() -> float:
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3

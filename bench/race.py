@@ -1,0 +1,136 @@
+"""Races fastlogit against its peers, prints the results and draws them."""
+
+import argparse
+import json
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import contest
+import workloads
+from contest import Result, Workload
+
+# These have no build for some platforms. A race goes on without them.
+OPTIONAL_PEERS = ["scikit-learn-intelex", "fastlr"]
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", help=f"workloads to run (default: all): {list(workloads.ALL)}")
+    add("--shape", type=int, nargs=2, metavar=("ROWS", "COLUMNS"), help="race a shape of your own")
+    add("--kind", choices=["messy", "normal"], default="messy", help="with --shape")
+    add("--rate", type=float, default=0.35, help="share of events, with --shape")
+    add("--order", choices=["C", "F"], default="C", help="with --shape")
+    add("--dtype", choices=["float64", "float32"], default="float64", help="with --shape")
+    add("--seed", type=int, default=0, help="with --shape")
+    add("--also-isa", metavar="ISA", help="time fastlogit on this instruction set too, e.g. avx2")
+    add("--out", type=Path, default=Path(__file__).parent / "results", help="for table and chart")
+    add("--install", action="store_true", help="first install the peers that may be missing")
+    add("--attempt", nargs=4, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(workloads.ALL):
+        parser.error(f"no workload named {sorted(unknown)}; there are {list(workloads.ALL)}")
+    return options
+
+
+def chosen(options: argparse.Namespace) -> dict[str, Workload]:
+    if not options.shape:
+        return {name: workloads.ALL[name] for name in options.names or workloads.ALL}
+    shape = {name: getattr(options, name) for name in ("kind", "rate", "order", "dtype", "seed")}
+    rows, columns = options.shape
+    own = workloads.arrays.dense(f"{rows:,} x {columns:,}", None, rows, columns, **shape)
+    return {own.name: own}
+
+
+def install_peers() -> None:
+    for peer in OPTIONAL_PEERS:
+        if subprocess.call([sys.executable, "-m", "pip", "install", "--quiet", peer]):
+            print(f"{peer} does not install here, and is left out")
+
+
+def read_seconds(X: Any) -> float | None:
+    """One read of X by all the cores: the floor for any pass."""
+    if not isinstance(X, np.ndarray) or X.nbytes < 1e8:
+        return None
+    cores = os.cpu_count() or 1
+    shares = np.array_split(X.ravel("K").view(np.uint32), cores)
+    with ThreadPoolExecutor(cores) as pool:
+        return contest.best_time(lambda: list(pool.map(np.max, shares)), 0.3)
+
+
+def run(workload: Workload, also_isa: str | None) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as name:
+        folder, data = Path(name), workload.data()
+        read = read_seconds(data[0])
+        with (folder / "data.pickle").open("wb") as file:
+            pickle.dump((data, workload.judge(*data)), file, protocol=5)
+        del data
+        command = [*sys.argv, "--attempt", workload.name, name]
+        print(f"\n{workload.name}", flush=True)
+        results = []
+        for result in contest.race(workload, command, folder):
+            results.append(result)
+            print(line(result, results[0], read if len(results) == 1 else None), flush=True)
+        other = None
+        if also_isa:
+            os.environ["FASTLOGIT_ISA"] = also_isa
+            other = next(contest.race(workload, command, folder))
+            del os.environ["FASTLOGIT_ISA"]
+            print(line(other, results[0], read), f"({also_isa})", flush=True)
+    ours, *rest = results
+    qualified = [r for r in rest if r.error <= workload.good_enough]
+    peer = min(qualified, key=lambda r: r.seconds, default=None)
+    return {
+        "workload": workload.name,
+        "target": workload.target,
+        "ours": vars(ours),
+        "peer": peer and vars(peer),
+        "other_isa": other and vars(other),
+        "read": read,
+        "all": [vars(result) for result in rest],
+    }
+
+
+def line(result: Result, ours: Result, read: float | None) -> str:
+    if result.seconds == float("inf"):
+        return f"  {result.name:<32}{result.note}"
+    memory = "" if result.megabytes is None else f"{result.megabytes:7.0f} MB"
+    reads = f"{result.seconds / read:.1f} reads of X" if read else ""
+    return (
+        f"  {result.name:<32}{1e3 * result.seconds:11.3f} ms {result.seconds / ours.seconds:7.1f}x"
+        f"  error {result.error:7.1e}{memory}  {reads}{result.note}"
+    )
+
+
+def main() -> None:
+    options = arguments()
+    if options.attempt:
+        name, folder, index, limit = options.attempt
+        return contest.attempt(chosen(options)[name], Path(folder), int(index), float(limit))
+    import fastlogit as fl
+    import report
+
+    if options.install:
+        install_peers()
+    print(fl.build_info())
+    options.out.mkdir(parents=True, exist_ok=True)
+    rows = []
+    for workload in chosen(options).values():
+        rows.append(run(workload, options.also_isa))
+        (options.out / "results.json").write_text(json.dumps(rows, indent=1))
+    table = report.table(rows, options.also_isa)
+    (options.out / "results.md").write_text(table)
+    report.chart(rows, options.out / "results.svg")
+    print(f"\n{table}\nThe table and a chart are in {options.out}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+"""Fits of dense arrays."""
+
+from functools import partial
+from typing import Any
+
+import data
+import judges
+import peers
+from contest import Workload
+
+
+def dense(
+    name: str, target: float | None, rows: int, columns: int, ours: Any = None, **shape: Any
+) -> Workload:
+    make = partial(data.dense, rows, columns, **shape)
+    return Workload(
+        name, target, make, ours or peers.ours(), peers.DENSE, judges.in_standard_errors
+    )
+
+
+WORKLOADS = [
+    dense("1k x 10", 2, 1000, 10),
+    dense("50k x 30", 8, 50_000, 30),
+    dense("10M x 10", 20, 10_000_000, 10),
+    dense("2M x 50", 12, 2_000_000, 50),
+    dense("2M x 50 column-major", 12, 2_000_000, 50, order="F"),
+    dense("2M x 50 rare events", 10, 2_000_000, 50, rate=0.002),
+    dense("200k x 500", 10, 200_000, 500),
+    dense("1M x 100 normal", 2.5, 1_000_000, 100, kind="normal"),
+    dense("1M x 100 normal float32", 10, 1_000_000, 100, kind="normal", dtype="float32"),
+    dense("2M x 50 on numba", 2, 2_000_000, 50, peers.ours(backend="numba")),
+]

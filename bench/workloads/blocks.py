@@ -1,0 +1,67 @@
+"""Prediction and the building blocks. Errors are relative."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+import data
+import judges
+from contest import Entry, Workload
+from peers import Call
+
+
+def function(library: str, module: str, name: str) -> Entry:
+    def prepare(*arguments: Any) -> Call:
+        call = getattr(import_module(module), name)
+        return lambda _: call(*arguments)
+
+    return Entry(library, prepare, threaded=False)
+
+
+def pointwise(name: str, target: float, truth: Callable[[Any], Any]) -> Workload:
+    return Workload(
+        name,
+        target,
+        lambda: (np.random.default_rng(0).normal(0, 3, 10_000_000),),
+        function("fastlogit", "fastlogit", name),
+        [function("SciPy", "scipy.special", truth.__name__)],
+        lambda z: judges.relative_to(truth(z)),
+        good_enough=1e-14,
+    )
+
+
+def fitted_model() -> tuple[Any, ...]:
+    import fastlogit as fl
+
+    X, y = data.dense(2_000_000, 50)
+    return X, fl.fit(X, y)
+
+
+def scikit_learn_probabilities(X: Any, fitted: Any) -> Call:
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression()
+    model.classes_, model.intercept_, model.coef_ = (
+        np.arange(2),
+        fitted.coef[:1],
+        fitted.coef[None, 1:],
+    )
+    return lambda _: model.predict_proba(X)[:, 1]
+
+
+WORKLOADS = [
+    Workload(
+        "predict_proba",
+        3,
+        fitted_model,
+        Entry("fastlogit", lambda X, model: lambda _: model.predict_proba(X)),
+        [Entry("scikit-learn", scikit_learn_probabilities)],
+        lambda X, model: judges.relative_to(expit(X @ model.coef[1:] + model.coef[0])),
+        good_enough=1e-12,
+    ),
+    pointwise("log_sigmoid", 5, log_expit),
+    pointwise("sigmoid", 2, expit),
+]
