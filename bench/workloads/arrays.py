@@ -1,5 +1,6 @@
 """Fits of dense arrays."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -29,4 +30,10 @@ WORKLOADS = [
     dense("1M x 100 normal", 2.5, 1_000_000, 100, kind="normal"),
     dense("1M x 100 normal float32", 10, 1_000_000, 100, kind="normal", dtype="float32"),
     dense("2M x 50 on numba", 2, 2_000_000, 50, peers.ours(backend="numba")),
+    replace(
+        dense(
+            "lbfgs, 1M x 100 normal", 2, 1_000_000, 100, peers.ours(solver="lbfgs"), kind="normal"
+        ),
+        peers=[peers.scikit_learn("lbfgs")],
+    ),
 ]

@@ -10,7 +10,7 @@ from scipy.special import expit, log_expit
 import data
 import judges
 from contest import Entry, Workload
-from peers import Call
+from peers import Call, coefficients
 
 
 def function(library: str, module: str, name: str) -> Entry:
@@ -52,6 +52,24 @@ def scikit_learn_probabilities(X: Any, fitted: Any) -> Call:
     return lambda _: model.predict_proba(X)[:, 1]
 
 
+def labels_and_probabilities() -> tuple[Any, ...]:
+    rng = np.random.default_rng(0)
+    p = expit(rng.normal(0, 2, 10_000_000))
+    return (rng.random(len(p)) < p).astype(int), p
+
+
+def our_perceptron(X: Any, y: Any) -> Call:
+    import fastlogit as fl
+
+    return lambda _: fl.perceptron(X, y, max_epochs=5).coef
+
+
+def scikit_learn_perceptron(X: Any, y: Any) -> Call:
+    from sklearn.linear_model import Perceptron
+
+    return lambda _: coefficients(Perceptron(max_iter=5, tol=None, shuffle=False).fit(X, y))
+
+
 WORKLOADS = [
     Workload(
         "predict_proba",
@@ -64,4 +82,22 @@ WORKLOADS = [
     ),
     pointwise("log_sigmoid", 5, log_expit),
     pointwise("sigmoid", 2, expit),
+    Workload(
+        "log_loss",
+        20,
+        labels_and_probabilities,
+        function("fastlogit", "fastlogit", "log_loss"),
+        [function("scikit-learn", "sklearn.metrics", "log_loss")],
+        lambda y, p: judges.relative_to(-np.log(np.where(y, p, 1 - p)).mean()),
+        good_enough=1e-12,
+    ),
+    Workload(
+        "perceptron, 2M x 50",
+        2,
+        lambda: data.dense(2_000_000, 50),
+        Entry("fastlogit", our_perceptron),
+        [Entry("scikit-learn", scikit_learn_perceptron)],
+        lambda X, y: judges.relative_to(scikit_learn_perceptron(X, y)(None)),
+        good_enough=1e-9,
+    ),
 ]

@@ -1,4 +1,5 @@
 // The extension module, compiled once for each instruction set under the name FASTLOGIT_MODULE.
+#include "fastlogit/model/perceptron.hpp"
 #include "fastlogit/model/predict.hpp"
 #include "fastlogit/solvers/minimize.hpp"
 #include "views.hpp"
@@ -57,6 +58,15 @@ py::tuple predictions(const Kernel& kernel, const Vector& coef, py::handle offse
         return predict(sweep, coef, shift, probability, to);
       });
   return py::make_tuple(out, finite);
+}
+
+py::tuple perceptron(const Kernel& kernel, py::handle y, py::handle order, double rate,
+                     bool intercept, Vector coef) {
+  const Index* rows = order.is_none() ? nullptr : pointer<Index>(order);
+  const Index mistakes = kernel.run([&, labels = column(y)](Sweep& sweep) {
+    return perceptron_epoch(sweep, labels, rows, rate, intercept, coef);
+  });
+  return py::make_tuple(std::move(coef), mistakes);
 }
 
 NewtonOptions newton_options(py::handle settings) {
@@ -153,6 +163,7 @@ void define(py::module_& module) {
       .def("evaluate", evaluate)
       .def("largest_move", largest_move)
       .def("predict", predictions)
+      .def("perceptron_epoch", perceptron)
       .def("minimize", solve);
   module.def("sigmoid", elementwise<simd::sigmoid>);
   module.def("log_sigmoid", elementwise<simd::log_sigmoid>);

@@ -9,7 +9,7 @@ from fastlogit.problem import Problem
 from fastlogit.progress import Progress
 from fastlogit.results.fit import Fit
 from fastlogit.results.predictor import Placement
-from fastlogit.solvers.newton import newton
+from fastlogit.solvers.choice import choose_solver
 from fastlogit.solvers.optimum import Optimum
 from fastlogit.solvers.task import Settings
 
@@ -26,9 +26,11 @@ def fit(
     offset: Any = None,
     l2: float = 0,
     cov: str | None = "auto",
+    solver: str = "newton",
+    learning_rate: float | None = None,
     start: Any = None,
     tol: float = 1e-6,
-    max_iter: int = 100,
+    max_iter: int | None = None,
     trace: bool = False,
     threads: int | None = None,
     backend: str | None = None,
@@ -36,7 +38,8 @@ def fit(
 ) -> Fit:
     """Fits a logistic regression by minimising `-log_likelihood + l2/2 * sum(b**2)`."""
     l2, tol = check_amount("l2", l2), check_amount("tol", tol, positive=True)
-    max_iter = check_count("max_iter", max_iter, 0)
+    minimize, usual_max_iter = choose_solver(solver, learning_rate)
+    max_iter = usual_max_iter if max_iter is None else check_count("max_iter", max_iter, 0)
     check_choice("cov", cov, ("auto", "model", "hc0", None))
     data = read_dataset(
         X, y, intercept=intercept, event=event, weights=weights, trials=trials, offset=offset
@@ -56,8 +59,8 @@ def fit(
             trace=bool(trace),
             watch=bar.iteration,
         )
-        optimum = Optimum(newton, problem.rows, problem.baseline, settings)
-    result = problem.result(optimum, "newton", l2, cov)
+        optimum = Optimum(minimize, problem.rows, problem.baseline, settings)
+    result = problem.result(optimum, solver, l2, cov)
     for warning in result.warnings:
         warnings.warn(warning, stacklevel=2)
     return result

@@ -1,5 +1,6 @@
 """Types and small checks that every layer uses."""
 
+import importlib
 import math
 import numbers
 from collections.abc import Iterable
@@ -21,6 +22,22 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 def plain(value: Any) -> Any:
     """A NumPy scalar as the Python value that it stands for."""
     return value.item() if isinstance(value, np.generic) else value
+
+
+def frozen(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+def optional(module: str, extra: str) -> Any:
+    """A module that one of the package's extras installs."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"this needs {module.partition('.')[0]}, from fastlogit's {extra!r} extra: "
+            f'run pip install ".[{extra}]" in a clone of fastlogit'
+        ) from error
 
 
 def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:

@@ -1,5 +1,6 @@
 """The pointwise building blocks."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array
-from fastlogit.data.arrays import as_numbers
+from fastlogit.data.arrays import as_numbers, one_per_row, require
+from fastlogit.data.outcome import read_outcome
 
 
 def sigmoid(z: Any, *, threads: int | None = None, backend: str | None = None) -> Any:
@@ -20,6 +22,37 @@ def log_sigmoid(z: Any, *, threads: int | None = None, backend: str | None = Non
     """log(sigmoid(z)), elementwise, to a few ulp even where the sigmoid rounds to 0 or 1."""
     engine = choose_engine(backend, threads)
     return _elementwise(engine.module.log_sigmoid, z, engine.threads)
+
+
+def log_loss(
+    y: Any,
+    p: Any = None,
+    *,
+    logits: Any = None,
+    event: Any = None,
+    weights: Any = None,
+    threads: int | None = None,
+    backend: str | None = None,
+) -> float:
+    """The mean cross-entropy, from the event's probabilities or from its log-odds.
+
+    Nothing is clipped: a probability of exactly 0 for what happened gives infinity. `logits` are
+    exact at any size.
+    """
+    if (p is None) == (logits is None):
+        raise ValueError("give either the probabilities p or logits=, but not both")
+    name, rows = "logits" if p is None else "p", len(y)
+    if rows == 0:
+        raise ValueError("y has no rows")
+    values = one_per_row(as_numbers(logits if p is None else p, name), name, rows)
+    outcome, _ = read_outcome(y, rows, event, weights)
+    engine = choose_engine(backend, threads)
+    total = engine.module.log_loss(outcome, values, p is None, engine.threads)
+    if not math.isfinite(total):
+        require(values == values, values, name, "has a missing value")
+        if p is not None:
+            require((values >= 0) & (values <= 1), values, name, "has a value outside [0, 1]")
+    return total / (rows if outcome.weights is None else float(outcome.weights.sum(dtype=float)))
 
 
 def _elementwise(kernel: Callable[[Array, Array, int], None], z: Any, threads: int) -> Any:

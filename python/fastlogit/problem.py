@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array
-from fastlogit.data.arrays import as_numbers
+from fastlogit.data.arrays import as_coefficients
 from fastlogit.data.dataset import Dataset
 from fastlogit.data.outcome import require_both_classes, totals, weight_kind
 from fastlogit.inference.covariance import covariance_root
@@ -18,9 +18,6 @@ from fastlogit.solvers.baseline import null_model
 from fastlogit.solvers.optimum import Optimum
 from fastlogit.solvers.rows import Part
 from fastlogit.solvers.task import Stop
-
-# The Hessian of this many terms takes 0.8 GB, and a fit holds several.
-MOST_TERMS = 10_000
 
 
 class Problem:
@@ -42,11 +39,7 @@ class Problem:
                 f"there are more terms ({self.size:,}) than rows ({self.totals.rows:,}), so the "
                 "coefficients are not determined. Add a penalty, such as l2=1"
             )
-        if self.size > MOST_TERMS:
-            raise ValueError(
-                f"{self.size:,} terms need a Hessian of {8e-9 * self.size**2:,.1f} GB, and the "
-                f"limit is {MOST_TERMS:,} terms. Use fewer columns"
-            )
+        self.data.design.require_room_for_hessian()
 
     def penalty(self, strength: float) -> Array | None:
         """An l2 strength on the user's coefficients, for each slot in standard coordinates."""
@@ -65,13 +58,7 @@ class Problem:
         if isinstance(start, Fit):
             known = dict(zip(start.terms, start._predictor.coef, strict=True))
             start = [known.get(term, 0.0) for term in self.data.encoding.terms]
-        coef = as_numbers(start, "start")
-        if coef.shape != (self.size,) or not np.isfinite(coef).all():
-            raise ValueError(
-                f"start must be a Fit, or {self.size} finite coefficients in the order of the "
-                "terms, with the intercept first"
-            )
-        return self.rows.to_standard(coef)
+        return self.rows.to_standard(as_coefficients(start, "start", self.size))
 
     def result(self, optimum: Optimum, solver: str, l2: float, cov: str | None) -> Fit:
         data, rows, stop = self.data, self.rows, optimum.summary.stop

@@ -26,6 +26,11 @@ class Kernel(Protocol):
     def predict(self, coef: Array, offset: Array | None, probability: bool) -> tuple[Array, bool]:
         """Each row's log-odds or probability, and whether all the log-odds were finite."""
 
+    def perceptron_epoch(
+        self, y: Array, order: Array | None, rate: float, intercept: bool, coef: Array
+    ) -> tuple[Array, int]:
+        """The new coefficients and the number of mistakes, or -1 for a value that is not finite."""
+
 
 class Backend(Protocol):
     def Kernel(self, design: Design, scaling: Scaling | None, threads: int) -> Kernel:

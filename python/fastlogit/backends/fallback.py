@@ -71,6 +71,21 @@ class Kernel:
         finite = list(_chunks(kernels.predict, len(out), self._row_width, self.threads, arguments))
         return out, all(finite)
 
+    def perceptron_epoch(
+        self, y: Array, order: Array | None, rate: float, intercept: bool, coef: Array
+    ) -> tuple[Array, int]:
+        if order is None:
+            coef = np.array(coef, float)
+            arguments = self._views, _columns(y)[0], rate, intercept, coef
+            counts = list(_chunks(kernels.perceptron, len(y), self._row_width, 1, arguments))
+        else:
+            counts = []
+            for rows in np.array_split(order, 1 + int(len(y) * self._row_width) // 2**18):
+                gathered = Kernel(self.design.take(rows), (self.centre, self.scale), 1)
+                coef, mistakes = gathered.perceptron_epoch(y[rows], None, rate, intercept, coef)
+                counts.append(mistakes)
+        return coef, -1 if min(counts) < 0 else sum(counts)
+
 
 def sigmoid(z: Array, out: Array, threads: int) -> None:
     list(_chunks(kernels.elementwise, len(z), 1, threads, (_columns(z)[0], False, out)))

@@ -233,6 +233,32 @@ def predict(
 
 
 @compiled()
+def perceptron(
+    first: int, last: int, views: Views, labels: Array, rate: float, intercept: bool, b: Array
+) -> int:
+    dense, tile, mistakes = len(views.dense) + 1, new_tile(views), 0
+    for start in range(first, last, BLOCK):
+        y = np.empty(min(BLOCK, last - start))
+        read(labels, start, y, 0.0)
+        starts, terms, values = load(views, start, len(y), tile)
+        for i in range(len(y)):
+            z, sign = 0.0, 2 * y[i] - 1
+            for j in range(dense):
+                z += tile[j, i] * b[j]
+            for e in range(starts[i], starts[i + 1]):
+                z += values[e] * b[dense + terms[e]]
+            if not math.isfinite(z):
+                return -1
+            if sign * z <= 0:
+                mistakes += 1
+                for j in range(0 if intercept else 1, dense):
+                    b[j] += rate * sign * tile[j, i]
+                for e in range(starts[i], starts[i + 1]):
+                    b[dense + terms[e]] += rate * sign * values[e]
+    return mistakes
+
+
+@compiled()
 def elementwise(first: int, last: int, column: Array, logarithm: bool, out: Array) -> None:
     for start in range(first, last, BLOCK):
         z = np.empty(min(BLOCK, last - start))

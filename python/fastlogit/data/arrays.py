@@ -72,6 +72,13 @@ def as_vector(values: Any, name: str, rows: int) -> Array:
     return array
 
 
+def as_coefficients(values: Any, name: str, terms: int) -> Array:
+    coef = as_numbers(values, name)
+    if coef.shape != (terms,) or not np.isfinite(coef).all():
+        raise ValueError(f"{name} must hold {terms} finite coefficients, any intercept first")
+    return coef
+
+
 def require_finite(array: Array, name: str) -> None:
     if array.dtype.kind == "f":
         require(np.isfinite(array), array, name, "has a missing or infinite value")

@@ -11,6 +11,10 @@ import numpy as np
 
 from fastlogit.common import Array
 
+# The Hessian of this many terms takes 0.8 GB, and a fit holds several.
+MOST_TERMS = 10_000
+_SCAN_ROWS = 2**14
+
 
 class Factor(NamedTuple):
     """One sparse entry a row: `values[code] * multiplier` in the sparse term `terms[code]`."""
@@ -73,6 +77,13 @@ class Design(NamedTuple):
             csr=None if self.csr is None else _take_csr(self.csr, rows),
         )
 
+    def require_room_for_hessian(self) -> None:
+        if (terms := self.size - (not self.intercept)) > MOST_TERMS:
+            raise ValueError(
+                f"{terms:,} terms need a Hessian of {8e-9 * terms**2:,.1f} GB, and the limit is "
+                f"{MOST_TERMS:,} terms. Use fewer columns"
+            )
+
     def incomplete_rows(self) -> Array:
         """Which rows hold a NaN."""
         found = np.zeros(self.rows, bool)
@@ -112,9 +123,6 @@ class Design(NamedTuple):
             found.append((rows, self.dense_size + terms[at], values[at]))
         rows, slots, values = map(np.concatenate, zip(*found, strict=True))
         return rows, slots, values
-
-
-_SCAN_ROWS = 2**14
 
 
 def take(values: Array | None, rows: slice | Array) -> Array | None:

@@ -19,6 +19,7 @@ from fastlogit.warnings import (
 _SHORT_OF_OPTIMUM = {
     Stop.ITERATIONS: "it ran out of iterations. Raise max_iter",
     Stop.STALLED: "no step lowers the loss any further. tol may be below what float64 can resolve",
+    Stop.RATE: "the steps diverge, so the loss rises. Lower learning_rate, or leave it out",
     Stop.FLAT: "the likelihood is flat in some direction, as when classes are all but separated. "
     "Try firth=True or an l2 penalty",
 }

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlogit.common import Array, check_amount
+from fastlogit.common import Array, check_amount, frozen
 from fastlogit.results.predictor import Predictor, labels
 from fastlogit.results.record import Covariance, Descent, Method, Statistics
 from fastlogit.results.summary import Summary
@@ -41,7 +41,7 @@ class Fit:
             for j, term in enumerate(self.terms):
                 if term in signs:
                     coef[j] = signs[term] * math.inf
-        return _frozen(coef)
+        return frozen(coef)
 
     @property
     def separated(self) -> dict[str, int]:
@@ -68,7 +68,7 @@ class Fit:
     def history(self) -> Array:
         """A record for each iteration, the start first: `loss` (the objective for each unit of
         weight), `seconds` and, after `trace=True`, `coef`."""
-        return _frozen(self._descent.records())
+        return frozen(self._descent.records())
 
     @property
     def n_obs(self) -> float:
@@ -97,11 +97,11 @@ class Fit:
     @cached_property
     def cov(self) -> Array:
         root = self._root()
-        return _frozen(root @ root.T)
+        return frozen(root @ root.T)
 
     @cached_property
     def std_err(self) -> Array:
-        return _frozen(np.hypot.reduce(self._root(), axis=1, initial=0))
+        return frozen(np.hypot.reduce(self._root(), axis=1, initial=0))
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The log-odds of the event."""
@@ -143,8 +143,3 @@ class Fit:
                 "weights count rows, pass weight_type='frequency'"
             )
         return price * self._statistics.rank - 2 * self.log_likelihood
-
-
-def _frozen(array: Array) -> Array:
-    array.flags.writeable = False
-    return array

@@ -39,9 +39,8 @@ class Predictor:
 
     def read(self, X: Any, offset: Any) -> Part:
         design = self.encoding.design(X)
-        scaling = np.zeros(design.size), np.ones(design.size)
         outcome = Outcome(_NO_OUTCOME, offset=self._offset(offset, design))
-        return Part(design, outcome, choose_engine(*self.placement), scaling)
+        return Part.unscaled(design, outcome, choose_engine(*self.placement))
 
     def outputs(self, part: Part, probability: bool) -> Array:
         design = part.design

@@ -4,17 +4,24 @@ The stopping rules are those of `solvers/newton.hpp`, which gives their reasons.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
+from fastlogit.solvers.cholesky import Cholesky
 from fastlogit.solvers.objective import Objective, Point, line_search
-from fastlogit.solvers.rows import Part, Rows
-from fastlogit.solvers.task import Baseline, Run, Settings, Stop, Summary
+from fastlogit.solvers.rows import Part, Rows, thinned
+from fastlogit.solvers.task import Baseline, Run, Settings, Solver, Stop, Summary
 
 FINITE_MOVE = 0.5
 TAIL_DECREMENT = 1e-4
+
+# From a point, its factored Hessian and whether to stretch the step, to a lower point, recorded.
+Advance = Callable[[Point, Cholesky, bool], Point | None]
 
 
 def newton(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
@@ -22,12 +29,14 @@ def newton(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
     if isinstance(rows, Part) and rows.engine.kind == "cpp" and diagonal_penalty:
         kernel: Any = rows.kernel
         return Summary(*kernel.minimize(rows.outcome, baseline, settings))
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), serial_blas():
         objective, run = Objective(rows, settings, baseline.total_weight), Run(settings)
-        return descend(objective, _first_point(objective, baseline, run), run)
+        point = first_point(objective, baseline, run, True, warm_start(objective, baseline, newton))
+        return descend(objective, point, run, partial(newton_advance, objective, run))
 
 
-def descend(objective: Objective, point: Point, run: Run) -> Summary:
+def descend(objective: Objective, point: Point, run: Run, advance: Advance) -> Summary:
+    """Tests each point that `advance` reaches, and says why it stopped."""
     settings = objective.settings
     final_move = min(
         FINITE_MOVE, settings.tol if settings.want_hessian else math.sqrt(settings.tol)
@@ -40,7 +49,8 @@ def descend(objective: Objective, point: Point, run: Run) -> Summary:
     while True:
         if not (point.finite and np.isfinite(point.hessian).all()):
             return stop(Stop.NOT_FINITE)
-        step, regular = newton_step(point, max(settings.pivot_floor, 1e-14))
+        hessian = Cholesky(point.hessian, max(settings.pivot_floor, 1e-14))
+        step, regular = -hessian.solve(point.gradient), hessian.regular
         if not regular and settings.pivot_floor > 0:
             return stop(Stop.SINGULAR)
 
@@ -57,26 +67,18 @@ def descend(objective: Objective, point: Point, run: Run) -> Summary:
 
         if run.exhausted:
             return stop(Stop.ITERATIONS, step)
-        if (lower := line_search(objective, point, step, tail or not regular)) is None:
+        if (lower := advance(point, hessian, tail or not regular)) is None:
             settled = small and regular and last_move < 1e-3
             return _converge(objective, point, step, run) if settled else stop(Stop.STALLED, step)
         point, last_decrement = lower, decrement
-        run.record(point.coef, point.loss)
 
 
-def newton_step(point: Point, floor: float) -> tuple[Array, bool]:
-    """-H^-1 g, and whether every squared pivot was above `floor`. If not, the step is damped."""
-    from scipy.linalg.lapack import dpotrf, dpotrs
-
-    diagonal = point.hessian.diagonal()
-    scale = np.where(diagonal > 1e-200, diagonal, 1.0) ** -0.5
-    for damping in 0, 1e-12, 1e-9, 1e-6, 1e-3:
-        unit = point.hessian * scale * scale[:, None]
-        unit.flat[:: len(unit) + 1] += damping
-        factor, failed = dpotrf(unit.T, lower=True, overwrite_a=True)
-        if not failed and factor.diagonal().min() ** 2 > (damping / 2 or floor):
-            break
-    return -scale * dpotrs(factor, scale * point.gradient, lower=True)[0], damping == 0
+def newton_advance(
+    objective: Objective, run: Run, point: Point, hessian: Cholesky, stretch: bool
+) -> Point | None:
+    if lower := line_search(objective, point, -hessian.solve(point.gradient), stretch):
+        run.record(lower.coef, lower.loss)
+    return lower
 
 
 def largest_move(rows: Rows, coef: Array, step: Array) -> float:
@@ -95,38 +97,34 @@ def _converge(objective: Objective, point: Point, step: Array, run: Run) -> Summ
     )
 
 
-def _first_point(objective: Objective, baseline: Baseline, run: Run) -> Point:
-    start = objective.settings.start
-    if start is None and objective.settings.max_iter > 0:
-        start = _warm_start(objective, baseline)
-        if start is not None:
-            run.record(baseline.coef, baseline.loss)
-    point = objective.at(baseline.coef if start is None else start, hessian=True)
-    if own_start := not run.objectives:
-        run.record(point.coef, point.loss)
+def first_point(
+    objective: Objective, baseline: Baseline, run: Run, hessian: bool, warm: Array | None = None
+) -> Point:
+    """Records the start, and leaves at once one that is worse than the baseline."""
+    start = objective.settings.start if warm is None else warm
+    point = objective.at(baseline.coef if start is None else start, hessian)
+    run.record(*((point.coef, point.loss) if warm is None else (baseline.coef, baseline.loss)))
     good = point.finite and point.loss <= baseline.loss + point.noise
     if poor := start is not None and not good and not run.exhausted:
-        point = objective.at(baseline.coef, hessian=True)
-    if poor or not own_start:
+        point = objective.at(baseline.coef, hessian)
+    if poor or warm is not None:
         run.record(point.coef, point.loss)
     return point
 
 
-def _warm_start(objective: Objective, baseline: Baseline) -> Array | None:
+def warm_start(objective: Objective, baseline: Baseline, solver: Solver) -> Array | None:
     """The fit of a sample, under a prior worth about one of its rows."""
-    sample, settings = objective.rows.sample, objective.settings
-    if sample is objective.rows:
-        sample = sample.take(slice(None, None, 17))  # A prime, to miss the usual periods.
-    rarer = sample.design.rows * min(baseline.event_rate, 1 - baseline.event_rate)
-    if sample.design.rows < 2000 or rarer < 3 * len(baseline.coef):
+    settings = objective.settings
+    if settings.start is not None or settings.max_iter == 0:
         return None
-    loss, _, _ = sample.evaluate(baseline.coef)
-    weights = sample.outcome.weights
-    weight = float(sample.design.rows if weights is None else weights.sum(dtype=float))
-    if not weight > 0:
+    sample = thinned(objective.rows)
+    rows, weight = sample.design.rows, sample.weight
+    rarer = rows * min(baseline.event_rate, 1 - baseline.event_rate)
+    if rows < 2000 or rarer < 3 * len(baseline.coef) or weight == 0:
         return None
-    prior = np.full(len(baseline.coef), 0.25 * weight / sample.design.rows)
+    prior = np.full(len(baseline.coef), 0.25 * weight / rows)
     if settings.l2 is not None and settings.l2.ndim == 1:
         prior += settings.l2 * weight / baseline.total_weight
     rough = Settings(1e-2, 12, l2=prior, held=settings.held, pivot_floor=0, suspect_below=0)
-    return newton(sample, baseline._replace(loss=loss, total_weight=weight), rough).coef
+    loss = sample.evaluate(baseline.coef).loss
+    return solver(sample, baseline._replace(loss=loss, total_weight=weight), rough).coef

@@ -27,9 +27,14 @@ class Point(NamedTuple):
 
 
 class Objective:
-    """`settings.l2` holds one strength a coefficient or, after a change of basis, a matrix."""
+    """`settings.l2` holds one strength a coefficient or, after a change of basis, a matrix.
+    Rows that are a sample bear their `share` of it."""
 
-    def __init__(self, rows: Rows, settings: Settings, total_weight: float) -> None:
+    def __init__(
+        self, rows: Rows, settings: Settings, total_weight: float, share: float = 1
+    ) -> None:
+        if settings.l2 is not None:
+            settings = settings._replace(l2=settings.l2 * share)
         self.rows, self.settings, self.total_weight = rows, settings, total_weight
 
     def penalty(self, coef: Array) -> float:

@@ -2,17 +2,15 @@
 and carries on."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
+from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
 from fastlogit.solvers.basis import Basis, find_basis
 from fastlogit.solvers.rows import Rows, evaluate
 from fastlogit.solvers.separation import Boundary, find_separation
-from fastlogit.solvers.task import Baseline, Settings, Stop, Summary
-
-Solver = Callable[[Rows, Baseline, Settings], Summary]
+from fastlogit.solvers.task import Baseline, Settings, Solver, Stop
 
 # An intercept this large may be cancelling a column that is constant but for rounding.
 _HUGE_INTERCEPT = 1e9
@@ -51,6 +49,7 @@ class Optimum:
         centre, scale = self.basis.source.sample.scaling
         return bool(abs((centre / scale) @ self.summary.coef) > _HUGE_INTERCEPT)
 
+    @serial_blas()
     def _remove_collinearity(self) -> None:
         reached, basis = self.coef, find_basis(self.basis.source, self.basis.fixed)
         self.basis = basis
@@ -74,6 +73,7 @@ class Optimum:
         basis.matrix = matrix
         self._settings = self._settings._replace(l2=matrix.T * l2 @ matrix, suspect_below=0)
 
+    @serial_blas()
     def _remove_separation(self) -> None:
         suspect_below = self._settings.suspect_below
         while self.summary.stop in (Stop.DIVERGING, Stop.FLAT):

@@ -52,9 +52,19 @@ class Part:
         self.kernel = engine.kernel(design, scaling)
         self.scaling = scaling or (self.kernel.centre, self.kernel.scale)
 
+    @classmethod
+    def unscaled(cls, design: Design, outcome: Outcome, engine: Engine) -> "Part":
+        """Its standard coordinates are the user's units."""
+        return cls(design, outcome, engine, (np.zeros(design.size), np.ones(design.size)))
+
     @property
     def sample(self) -> "Part":
         return self
+
+    @property
+    def weight(self) -> float:
+        weights = self.outcome.weights
+        return float(self.design.rows if weights is None else weights.sum(dtype=float))
 
     def total(self, function: Callable[["Part"], T], combine: Callable[[T, T], T] = add) -> T:
         return function(self)
@@ -105,3 +115,8 @@ class Part:
 
 def evaluate(rows: Rows, coef: Array, hessian: bool = False) -> Sums:
     return rows.total(lambda part: part.evaluate(coef, hessian))
+
+
+def thinned(rows: Rows) -> Part:
+    """A small share of the rows, in memory. The stride is a prime, to miss the usual periods."""
+    return rows.sample.take(slice(None, None, 17)) if rows.sample is rows else rows.sample

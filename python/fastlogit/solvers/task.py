@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from fastlogit.common import Array
+from fastlogit.solvers.rows import Rows
 
 Watcher = Callable[[int, float], None]
 
@@ -44,6 +45,7 @@ class Stop(IntEnum):
     SINGULAR = 4
     DIVERGING = 5
     FLAT = 6
+    RATE = 7  # A fixed learning rate diverges.
 
 
 class Summary(NamedTuple):
@@ -60,6 +62,9 @@ class Summary(NamedTuple):
     @property
     def iterations(self) -> int:
         return len(self.objectives) - 1
+
+
+Solver = Callable[[Rows, Baseline, Settings], Summary]
 
 
 class Run:

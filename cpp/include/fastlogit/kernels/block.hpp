@@ -90,7 +90,7 @@ class Block {
   void load(const Rows& now, const Rows& next) {
     rows = now;
     ahead.clear();
-    if (!next.picked) plan_prefetch(next);
+    plan_prefetch(next);
     if (design_.matrix.columns && design_.matrix.type == Type::f32) load_matrix<float>();
     if (design_.matrix.columns && design_.matrix.type == Type::f64) load_matrix<double>();
     single_columns_ ? load_columns<float>() : load_columns<double>();
@@ -115,28 +115,29 @@ class Block {
   // gram += X' diag(weight) X, for Layout::gram, with products formed in precision Real.
   template <class Real>
   void add_gram(const double* weight, double* gram) {
+    PerRow root;
+    Buffer<double>::Map(root, rows.padded()) = Buffer<double>::Map(weight, rows.padded()).sqrt();
+    const kernels::Tile<Real> tile = pack<Real>(root);
+    kernels::add_gram(tile, gram, layout_.gram_stride, ahead);
+    if (sparse_.starts) kernels::add_gram(sparse_, root, tile, gram, layout_.gram_stride);
+  }
+
+  // The dense terms in standard coordinates, the intercept first, each row times its factor.
+  template <class Real>
+  kernels::Tile<Real> pack(const double* factor) {
     // An odd number of cache lines a row keeps the tile's columns from sharing cache sets.
     constexpr Index line = 64 / sizeof(Real);
     const Index stride = (round_up(layout_.dense + simd::lanes - 1, line) / line | 1) * line;
     Buffer<Real>& tile = dense<Real>().tile;
     if (tile.size() == 0) tile.setZero(stride * layout_.block_rows);
-    PerRow root;
-    Buffer<double>::Map(root, rows.padded()) = Buffer<double>::Map(weight, rows.padded()).sqrt();
-    for (Index i = 0; i < rows.padded(); ++i) tile[i * stride] = Real(root[i]);
+    for (Index i = 0; i < rows.padded(); ++i) tile[i * stride] = Real(factor[i]);
     each_dense_part([&](auto part, Index first) {
-      kernels::pack(part, root, layout_.inverse_scale.data() + first, &tile[first], stride);
+      kernels::pack(part, factor, layout_.inverse_scale.data() + first, &tile[first], stride);
     });
-    const kernels::Tile<Real> packed{tile.data(), rows.padded(), layout_.dense, stride};
-    kernels::add_gram(packed, gram, layout_.gram_stride, ahead);
-    if (sparse_.starts) kernels::add_gram(sparse_, root, packed, gram, layout_.gram_stride);
+    return {tile.data(), rows.padded(), layout_.dense, stride};
   }
 
-  // Calls use(part, first_term) for each part of the design that has terms.
-  template <class Use>
-  void each_part(Use use) {
-    each_dense_part(use);
-    if (sparse_.starts) use(sparse_, layout_.dense);
-  }
+  const kernels::SparseBlock& sparse() const { return sparse_; }
 
   Rows rows;
   kernels::Prefetch ahead;
@@ -154,6 +155,13 @@ class Block {
   template <class T>
   Dense<T>& dense() {
     return std::get<Dense<T>>(dense_);
+  }
+
+  // Calls use(part, first_term) for each part of the design that has terms.
+  template <class Use>
+  void each_part(Use use) {
+    each_dense_part(use);
+    if (sparse_.starts) use(sparse_, layout_.dense);
   }
 
   template <class Use>
@@ -179,16 +187,19 @@ class Block {
   }
 
   void plan_prefetch(const Rows& next) {
-    const auto add = [&](const Column& column) {
-      const Index row_bytes = column.stride * column.element_bytes();
-      ahead.add(static_cast<const char*>(column.data) + next.first * row_bytes,
-                next.count * row_bytes);
+    const auto add = [&](const Column& column, Index row, Index elements) {
+      const Index bytes = column.element_bytes();
+      ahead.add(static_cast<const char*>(column.data) + row * column.stride * bytes,
+                elements * bytes);
     };
-    const RowMajor& matrix = design_.matrix;
-    if (matrix.columns && matrix.stride > 0 && matrix.stride <= 2 * matrix.columns)
-      add(matrix.column(0));
+    if (const RowMajor& matrix = design_.matrix; matrix.columns) {
+      if (!next.picked && matrix.stride == matrix.columns)
+        add(matrix.column(0), next.first, next.count * matrix.columns);
+      else
+        for (Index i = 0; i < next.count; ++i) add(matrix.column(0), next[i], matrix.columns);
+    }
     for (const Column& column : design_.columns)
-      if (column.stride == 1) add(column);
+      if (column.stride == 1 && !next.picked) add(column, next.first, next.count);
   }
 
   // Kernels read past the end of a row, so the last rows of the matrix are copied.

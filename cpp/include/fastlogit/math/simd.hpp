@@ -90,13 +90,6 @@ FASTLOGIT_INLINE Bits first_lanes(Index count) {
   return mask;
 }
 
-FASTLOGIT_INLINE double sum(Doubles v) {
-  double total = 0;
-  FASTLOGIT_UNROLL
-  for (int lane = 0; lane < lanes; ++lane) total += v[lane];
-  return total;
-}
-
 FASTLOGIT_INLINE double maximum(Doubles v) {
   double largest = v[0];
   for (int lane = 1; lane < lanes; ++lane) largest = v[lane] > largest ? v[lane] : largest;
@@ -116,6 +109,14 @@ FASTLOGIT_INLINE Doubles weave(Doubles a, Doubles b, std::integer_sequence<int, 
 template <int Run, int Odd>
 FASTLOGIT_INLINE Doubles weave(Doubles a, Doubles b) {
   return weave<Run, Odd>(a, b, std::make_integer_sequence<int, lanes>{});
+}
+
+template <int Run = 1>
+FASTLOGIT_INLINE double sum(Doubles v) {
+  if constexpr (Run == lanes)
+    return v[0];
+  else
+    return sum<2 * Run>(v + weave<Run, 1>(v, v));
 }
 
 // Lane i of the result is the sum of v[i], for `lanes` vectors.

@@ -1,0 +1,33 @@
+"""Keeps BLAS off the cores while passes and small matrix products take turns.
+
+After each product, BLAS threads spin for a while and halve the speed of the next pass.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+_holder = threading.Lock()
+
+
+@cache
+def _libraries() -> Any:
+    import scipy.linalg  # noqa: F401 (It has a BLAS of its own, which must be loaded to be found.)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """The limit is process-wide, so only one caller at a time sets and restores it."""
+    if not _holder.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _libraries().limit(limits=1):
+            yield
+    finally:
+        _holder.release()

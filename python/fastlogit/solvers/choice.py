@@ -1,0 +1,22 @@
+"""The solvers by name."""
+
+from functools import partial
+
+from fastlogit.common import check_amount, check_choice
+from fastlogit.solvers.first_order import METHODS, first_order
+from fastlogit.solvers.fixed_rate import fixed_rate
+from fastlogit.solvers.newton import newton
+from fastlogit.solvers.task import Solver
+
+_MAX_ITER = {"newton": 100, "bfgs": 2000, "lbfgs": 2000, "gradient": 10_000}
+
+
+def choose_solver(name: str, learning_rate: float | None) -> tuple[Solver, int]:
+    """The solver, and how many iterations it gets by default."""
+    check_choice("solver", name, tuple(_MAX_ITER))
+    if learning_rate is None:
+        return newton if name == "newton" else partial(first_order, METHODS[name]), _MAX_ITER[name]
+    if name != "gradient":
+        raise ValueError(f"learning_rate applies to solver='gradient', not to {name!r}")
+    rate = check_amount("learning_rate", learning_rate, positive=True)
+    return partial(fixed_rate, rate), _MAX_ITER[name]

@@ -1,0 +1,36 @@
+"""A factored Hessian. It is scaled to a unit diagonal, so that pivots measure collinearity alone."""
+
+import numpy as np
+
+from fastlogit.common import Array
+
+
+class Cholesky:
+    """`regular` is whether every squared pivot was above `floor`. If not, it was damped."""
+
+    def __init__(self, hessian: Array, floor: float) -> None:
+        from scipy.linalg.lapack import dpotrf
+
+        diagonal = hessian.diagonal()
+        self._scale = np.where(diagonal > 1e-200, diagonal, 1.0) ** -0.5
+        for damping in 0, 1e-12, 1e-9, 1e-6, 1e-3:
+            unit = hessian * self._scale * self._scale[:, None]
+            unit.flat[:: len(unit) + 1] += damping
+            self._lower, failed = dpotrf(unit.T, lower=True, overwrite_a=True)
+            if not failed and self._lower.diagonal().min() ** 2 > (damping / 2 or floor):
+                break
+        self.regular = damping == 0
+
+    def solve(self, gradient: Array) -> Array:
+        return self.from_white(self.to_white(gradient))
+
+    def to_white(self, gradient: Array) -> Array:
+        """Into the coordinates in which the Hessian is the identity."""
+        from scipy.linalg.blas import dtrsv
+
+        return dtrsv(self._lower, self._scale * gradient, lower=True)
+
+    def from_white(self, step: Array) -> Array:
+        from scipy.linalg.blas import dtrsv
+
+        return self._scale * dtrsv(self._lower, step, lower=True, trans=True)

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import fastlogit as fl
+from support import base, run_python, with_ones
+
+
+@pytest.fixture
+def ax():
+    ax = Figure().subplots()
+    yield ax
+    ax.figure.draw_without_rendering()
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_boundary_draws_each_line_where_the_log_odds_are_zero(ax):
+    X, y = base(100, 2)
+    y = np.where(y, "$a_$", "_b")
+    models = [fl.fit(X, y), fl.fit(X, y, l2=30, solver="bfgs")]
+    assert fl.plot.boundary(models, X, y, ax=ax) is ax
+    for model, line in zip(models, ax.collections[-2:], strict=True):
+        np.testing.assert_allclose(
+            with_ones(line.get_paths()[0].vertices) @ model.coef, 0, atol=1e-9
+        )
+    assert legend(ax) == [r"\$a_\$", " _b", "negative side", "positive side", "newton", "bfgs"]
+
+
+def test_boundary_needs_two_columns(ax):
+    with pytest.raises(ValueError, match="two columns"):
+        fl.plot.boundary(fl.fit(*base(100)), *base(100), ax=ax)
+
+
+def test_convergence(ax):
+    models = {"slow": fl.fit(*base(100), solver="gradient"), "quick": fl.fit(*base(100))}
+    fl.plot.convergence(models, against="seconds", ax=ax)
+    np.testing.assert_array_equal(ax.lines[0].get_xdata(), models["slow"].history.seconds)
+    assert legend(ax) == ["slow", "quick"]
+
+
+def test_a_missing_extra_is_named():
+    code = """
+        import sys, fastlogit as fl, support
+        sys.modules["matplotlib"] = None
+        try:
+            fl.plot.convergence(fl.fit(*support.base(100)))
+        except ImportError as error:
+            print(error)
+    """
+    assert "'plot' extra" in run_python(code)
