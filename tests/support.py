@@ -131,3 +131,19 @@ def run_python(code, **env):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def people(rows, seed=0):
+    import pandas as pd
+
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "age": rng.integers(18, 80, rows),
+            "city": rng.choice(["Oslo", "Cairo", "Lima"], rows),
+            "año income": rng.lognormal(3, 0.5, rows),
+            "member": rng.random(rows) < 0.4,
+        }
+    )
+    log_odds = (frame.age - 50) / 20 + (frame.city == "Lima") - frame.member
+    return frame.assign(bought=np.where(draw(log_odds.to_numpy(float), seed), "yes", "no"))

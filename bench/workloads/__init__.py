@@ -1,5 +1,7 @@
 """Every race, by name."""
 
-from workloads import arrays, blocks
+from workloads import arrays, blocks, frames
 
-ALL = {workload.name: workload for module in (arrays, blocks) for workload in module.WORKLOADS}
+ALL = {
+    workload.name: workload for module in (arrays, blocks, frames) for workload in module.WORKLOADS
+}

@@ -1,6 +1,7 @@
 """`fit`, the front door."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from fastlogit.common import check_amount, check_choice, check_count
@@ -15,9 +16,11 @@ from fastlogit.solvers.task import Settings
 
 
 def fit(
-    X: Any,
-    y: Any,
+    X: Any = None,
+    y: Any = None,
     *,
+    formula: str | None = None,
+    data: Any = None,
     intercept: bool = True,
     event: Any = None,
     weights: Any = None,
@@ -26,6 +29,7 @@ def fit(
     offset: Any = None,
     l2: float = 0,
     cov: str | None = "auto",
+    missing: str = "raise",
     solver: str = "newton",
     learning_rate: float | None = None,
     start: Any = None,
@@ -35,16 +39,25 @@ def fit(
     threads: int | None = None,
     backend: str | None = None,
     progress: bool | None = None,
+    context: Mapping[str, Any] | None = None,
 ) -> Fit:
     """Fits a logistic regression by minimising `-log_likelihood + l2/2 * sum(b**2)`."""
     l2, tol = check_amount("l2", l2), check_amount("tol", tol, positive=True)
     minimize, usual_max_iter = choose_solver(solver, learning_rate)
     max_iter = usual_max_iter if max_iter is None else check_count("max_iter", max_iter, 0)
     check_choice("cov", cov, ("auto", "model", "hc0", None))
-    data = read_dataset(
-        X, y, intercept=intercept, event=event, weights=weights, trials=trials, offset=offset
+    dataset = read_dataset(
+        X if formula is None else formula,
+        y if data is None else data,
+        intercept=intercept,
+        event=event,
+        weights=weights,
+        trials=trials,
+        offset=offset,
+        missing=missing,
+        context=context,
     )
-    problem = Problem(data, Placement(backend, threads), weight_type)
+    problem = Problem(dataset, Placement(backend, threads), weight_type)
     problem.require_room(penalised=l2 > 0)
     if cov == "auto":
         cov = None if l2 else "hc0" if problem.weight_type == "sampling" else "model"

@@ -8,8 +8,10 @@ import numpy as np
 
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array
-from fastlogit.data.arrays import as_numbers, one_per_row, require
+from fastlogit.data.arrays import as_numbers, require
+from fastlogit.data.columns import as_series
 from fastlogit.data.outcome import read_outcome
+from fastlogit.data.table import numbers_of, per_row, require_same_index
 
 
 def sigmoid(z: Any, *, threads: int | None = None, backend: str | None = None) -> Any:
@@ -44,8 +46,13 @@ def log_loss(
     name, rows = "logits" if p is None else "p", len(y)
     if rows == 0:
         raise ValueError("y has no rows")
-    values = one_per_row(as_numbers(logits if p is None else p, name), name, rows)
-    outcome, _ = read_outcome(y, rows, event, weights)
+    given = {"y": y, name: logits if p is None else p} | (
+        {} if weights is None else {"weights": weights}
+    )
+    require_same_index(given)
+    columns = {key: per_row(as_series(value, key), key, rows) for key, value in given.items()}
+    values = numbers_of(columns.pop(name), name)
+    outcome, _ = read_outcome(event, **columns)
     engine = choose_engine(backend, threads)
     total = engine.module.log_loss(outcome, values, p is None, engine.threads)
     if not math.isfinite(total):

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from fastlogit.common import check_choice, optional
-from fastlogit.data.arrays import as_array, as_matrix, one_per_row
+from fastlogit.data.arrays import as_matrix
+from fastlogit.data.columns import Categories, as_series
+from fastlogit.data.encoding import TableEncoding
+from fastlogit.data.table import Table, per_row
 from fastlogit.results.fit import Fit
 
 _SIDES = ("#3b75af", "#ef8636")  # The other class, then the event.
@@ -21,7 +24,7 @@ def boundary(models: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     named, ax = _named(models), _axes(ax)
     first = next(iter(named.values()))
     points, names, as_input = _plane(first, X)
-    y = one_per_row(as_array(y, "y"), "y", len(points))
+    y = _values(Table.of(X).series(y) if isinstance(y, str) else y, "y", len(points))
     for label, colour, marker in zip(first.classes, _SIDES, "o^", strict=True):
         ax.scatter(
             *points[y == label].T,
@@ -33,7 +36,7 @@ def boundary(models: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
             label=_text(label),
             zorder=2,
         )
-    xs, ys = np.meshgrid(np.linspace(*ax.get_xlim(), 300), np.linspace(*ax.get_ylim(), 300))
+    xs, ys = np.meshgrid(*(np.linspace(a, b, 300) for a, b in (ax.get_xlim(), ax.get_ylim())))
     grid = as_input(np.column_stack([xs.ravel(), ys.ravel()]))
     for k, (label, model) in enumerate(named.items()):
         side = np.clip(model.decision_function(grid), -1e100, 1e100).reshape(xs.shape)
@@ -75,10 +78,22 @@ def convergence(models: Any, *, against: str = "iterations", ax: Any = None) -> 
 
 def _plane(model: Any, X: Any) -> tuple[Any, Any, Any]:
     """The two columns, their names, and a function from such points to the model's input."""
-    points = as_matrix(X)
-    if points.shape[1] != 2:
-        raise ValueError(f"a boundary is drawn in two columns, but X has {points.shape[1]}")
-    return points, model.terms[-2:], lambda grid: grid
+    encoding = model._predictor.encoding
+    if named := isinstance(encoding, TableEncoding):
+        names = encoding.sources
+        points = np.column_stack([encoding.table(X).numbers(name) for name in names])
+    else:
+        points, names = as_matrix(X), model.terms[encoding.intercept :]
+    if points.shape[1] != 2 or len(names) != 2:
+        raise ValueError(
+            f"a boundary is drawn in two columns, not {max(len(names), points.shape[1])}"
+        )
+    return points, names, lambda grid: dict(zip(names, grid.T, strict=True)) if named else grid
+
+
+def _values(values: Any, name: str, rows: int) -> Any:
+    column = per_row(as_series(values, name), name, rows)
+    return column.decoded() if isinstance(column, Categories) else column
 
 
 def _axes(ax: Any) -> Any:

@@ -67,7 +67,6 @@ class Problem:
             raise ValueError("X has values so far from the rest that their squares overflow")
         ordinary = stop == Stop.CONVERGED and not optimum.aliased and not optimum.boundaries
         found = Diagnosis() if ordinary else diagnose(optimum, data.encoding.terms)
-        needs_offset = data.outcome.offset is not None
         coef = rows.to_user(optimum.coef)
         covariance = None
         if cov is not None:
@@ -78,7 +77,14 @@ class Problem:
             found.aliased,
             found.warnings,
             found.separated,
-            Predictor(data.encoding, coef, found.boundaries, needs_offset, self.placement),
+            Predictor(
+                data.encoding,
+                coef,
+                found.boundaries,
+                data.offset,
+                data.dropped is not None,
+                self.placement,
+            ),
             covariance,
             self._statistics(optimum.summary.loss, self.size - len(found.aliased)),
             Method(rows.engine.name, solver, l2, self.weight_type),
@@ -95,6 +101,7 @@ class Problem:
         n_obs = sums.copies if self.weight_type == "frequency" else sums.rows
         return Statistics(
             int(n_obs) if n_obs == int(n_obs) else n_obs,
+            self.data.dropped or 0,
             rank,
             sums.log_binomial - loss,
             max(2 * (loss - sums.saturated_loss), 0.0),

@@ -1,5 +1,6 @@
 """Array-likes as numeric arrays, copied only when the kernels cannot read them in place."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,9 @@ def as_numbers(values: Any, name: str) -> Array:
     try:
         return array.astype(np.float32 if array.dtype.char in "ef" else np.float64)
     except (TypeError, ValueError):
+        if array.dtype == object:  # pandas' NA does not convert by itself.
+            with suppress(TypeError, ValueError):
+                return np.vectorize(_number, otypes=[float])(array)
         where = next(index for index, value in np.ndenumerate(array) if not _is_number(value))
         place = "".join(f", {axis} {i}" for axis, i in zip(("row", "column"), where, strict=False))
         raise ValueError(
@@ -40,9 +44,18 @@ def as_numbers(values: Any, name: str) -> Array:
         ) from None
 
 
+def is_missing(value: Any) -> bool:
+    """pandas' NA compares as neither true nor false."""
+    return value is None or plain(value == value) is not True
+
+
+def _number(value: Any) -> float:
+    return np.nan if is_missing(value) else float(value)
+
+
 def _is_number(value: Any) -> bool:
     try:
-        return value is None or float(value) is not None
+        return _number(value) is not None
     except (TypeError, ValueError):
         return False
 
@@ -62,13 +75,6 @@ def one_per_row(array: Array, name: str, rows: int) -> Array:
         raise ValueError(f"{name} must have one value for each row, not shape {array.shape}")
     if len(array) != rows:
         raise ValueError(f"{name} has length {len(array)}, but there are {rows} rows")
-    return array
-
-
-def as_vector(values: Any, name: str, rows: int) -> Array:
-    """One finite number for each row."""
-    array = one_per_row(as_numbers(values, name), name, rows)
-    require_finite(array, name)
     return array
 
 

@@ -1,13 +1,19 @@
 """The data arguments of a fit, read and checked."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from fastlogit.common import check_choice
-from fastlogit.data.arrays import as_matrix
+import numpy as np
+
+from fastlogit.common import Array, check_choice
+from fastlogit.data.columns import Column, as_series, missing_values, take_rows
 from fastlogit.data.design import Design
-from fastlogit.data.encoding import Encoding, MatrixEncoding
+from fastlogit.data.encoding import Encoding, MatrixEncoding, matrix_design
+from fastlogit.data.formulas import Formula
+from fastlogit.data.frames import encode_frame
 from fastlogit.data.labels import Classes
 from fastlogit.data.outcome import Outcome, read_outcome
+from fastlogit.data.table import Table, is_table, per_row, require_same_index
 
 
 class Dataset(NamedTuple):
@@ -16,6 +22,17 @@ class Dataset(NamedTuple):
     classes: Classes
     encoding: Encoding
     weighted: bool
+    offset: str | bool  # The column that holds it, or whether there is one.
+    dropped: int | None  # How many rows were incomplete, if those are left out.
+    table: Table | None  # The predictors' source columns.
+
+
+class _Predictors(NamedTuple):
+    encoding: Encoding
+    design: Design
+    beside: dict[str, Column]  # The response, weights and so on, for the same rows.
+    dropped: int
+    table: Table | None = None
 
 
 def read_dataset(
@@ -27,12 +44,115 @@ def read_dataset(
     weights: Any = None,
     trials: Any = None,
     offset: Any = None,
+    cluster: Any = None,
+    missing: str = "raise",
+    context: Mapping[str, Any] | None = None,
 ) -> Dataset:
+    """`X` and `y` may be a formula and its data."""
+    if X is None or y is None:
+        raise ValueError("give the predictors X and the response y, or a formula and its data")
     check_choice("intercept", intercept, (True, False))
-    matrix = as_matrix(X)
-    rows, width = matrix.shape
+    check_choice("missing", missing, ("raise", "drop"))
+    named = {"weights": weights, "trials": trials, "offset": offset, "cluster": cluster}
+    beside, drop = (
+        {name: value for name, value in named.items() if value is not None},
+        missing == "drop",
+    )
+    if isinstance(X, str):
+        if not intercept:
+            raise ValueError(
+                "a formula decides on the intercept itself: write '- 1' to leave it out"
+            )
+        if not is_table(y):
+            raise ValueError(f"a formula needs a data frame, not {type(y).__name__}")
+        found = _from_table(y, beside, drop, True, X, context)
+    elif is_table(X):
+        found = _from_table(X, {"y": y} | beside, drop, bool(intercept))
+    else:
+        found = _from_matrix(X, {"y": y} | beside, drop, bool(intercept))
+    try:
+        outcome, classes = read_outcome(event, **found.beside)
+    except ValueError as error:  # Its message begins with the argument at fault.
+        argument, _, fault = str(error).partition(" ")
+        source = (named | {"y": X.partition("~")[0].strip() if isinstance(X, str) else y}).get(
+            argument
+        )
+        if isinstance(source := getattr(source, "name", source), str) and source:
+            raise ValueError(f"{argument} ({source!r}) {fault}") from None
+        raise
+    return Dataset(
+        found.design,
+        outcome,
+        classes,
+        found.encoding,
+        weights is not None,
+        offset if isinstance(offset, str) else offset is not None,
+        found.dropped if drop else None,
+        found.table,
+    )
+
+
+def _from_matrix(X: Any, beside: dict[str, Any], drop: bool, intercept: bool) -> _Predictors:
+    design = matrix_design(X, intercept)
+    rows = design.rows
+    series = _series(beside, None, rows)
+    columns, kept = _complete(series, rows, design.incomplete_rows() if drop else None)
+    design = design if kept is None else design.take(kept)
+    return _Predictors(
+        MatrixEncoding(design.size - 1, intercept), design, columns, rows - design.rows
+    )
+
+
+def _from_table(
+    data: Any,
+    beside: dict[str, Any],
+    drop: bool,
+    intercept: bool,
+    text: str | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> _Predictors:
+    table = Table.of(data)
+    rows, reserved = table.rows, [value for value in beside.values() if isinstance(value, str)]
+    series = _series(beside, table, rows, data)
+    formula = None if text is None else Formula(text, table, reserved, context)
+    names = formula.sources if formula else [name for name in table.names if name not in reserved]
+    columns, kept = _complete(series, rows, table.incomplete_rows(names) if drop else None)
+    table = table if kept is None else table.select(names, kept)
+    if formula:
+        columns["y"] = formula.response(table)
+    encoding, design = formula.encode(table) if formula else encode_frame(table, names, intercept)
+    return _Predictors(encoding, design, columns, rows - table.rows, table)
+
+
+def _series(
+    beside: dict[str, Any], table: Table | None, rows: int, X: Any = None
+) -> dict[str, Any]:
     if rows == 0:
         raise ValueError("X has no rows")
-    outcome, classes = read_outcome(y, rows, event, weights, trials, offset)
-    encoding = MatrixEncoding(width, bool(intercept))
-    return Dataset(encoding.design(matrix), outcome, classes, encoding, weights is not None)
+    require_same_index({"X": X} | beside)
+    series = {}
+    for name, value in beside.items():
+        if isinstance(value, str) and table is None:
+            raise ValueError(f"{name}={value!r} names a column, but X is not a data frame")
+        series[name] = (
+            table.series(value) if table and isinstance(value, str) else as_series(value, name)
+        )
+    return series
+
+
+def _complete(
+    series: dict[str, Any], rows: int, incomplete: Array | None
+) -> tuple[dict[str, Column], Array | None]:
+    """The columns beside the predictors, and which rows they keep if not all."""
+    columns = {name: per_row(values, name, rows) for name, values in series.items()}
+    if incomplete is None:
+        return columns, None
+    for column in columns.values():
+        incomplete |= missing_values(column)
+    if incomplete.all():
+        raise ValueError("every row has a missing value, so no row is left to fit")
+    if not incomplete.any():
+        return columns, None
+    kept = np.flatnonzero(~incomplete)
+    taken = {name: take_rows(series[name], column, kept) for name, column in columns.items()}
+    return {name: per_row(values, name, len(kept)) for name, values in taken.items()}, kept

@@ -92,14 +92,13 @@ class Design(NamedTuple):
             found[start + rows[np.isnan(values)]] = True
         return found
 
-    def require_finite(self, terms: Sequence[str], *, allow_missing: bool = False) -> None:
+    def require_finite(self, terms: Sequence[str]) -> None:
         """Names the first value that is not finite. Passes notice one; this finds it."""
         term_in = dict(zip(np.arange(self.size)[self.slots], terms, strict=True))
         for start in range(0, self.rows, _SCAN_ROWS):
             rows, slots, values = self.take(slice(start, start + _SCAN_ROWS))._non_finite()
-            bad = np.flatnonzero(np.isinf(values) | (not allow_missing))
-            if len(bad):
-                first = bad[rows[bad].argmin()]
+            if len(rows):
+                first = rows.argmin()
                 kind = "a missing value (NaN)" if np.isnan(values[first]) else "an infinite value"
                 raise ValueError(
                     f"X has {kind} in column {term_in[slots[first]]!r}, row {start + rows[first]}"

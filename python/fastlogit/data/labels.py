@@ -5,17 +5,29 @@ from typing import Any
 import numpy as np
 
 from fastlogit.common import Array, listing, plain
-from fastlogit.data.arrays import as_numbers, require, require_finite
+from fastlogit.data.arrays import as_numbers, require_finite
+from fastlogit.data.columns import Categories, Column, require_complete, sort_labels
+from fastlogit.data.text import require_one_spelling
 
 Classes = tuple[Any, ...]
 
+_ZERO_ONE: dict[str, Classes] = {"b": (False, True), "i": (0, 1), "u": (0, 1), "f": (0.0, 1.0)}
 
-def read_labels(y: Array, event: Any) -> tuple[Array, Classes]:
+
+def read_labels(y: Column, event: Any) -> tuple[Array, Classes]:
     """Shares (booleans, unless `y` holds proportions) and the two labels, the event last."""
+    if isinstance(y, Categories):
+        require_complete(y, "y")
+        labels = y.sorted_levels("y")
+        if len(labels) != 2:
+            raise wrong_class_count(labels)
+        if not y.declared:
+            require_one_spelling(labels, "y")
+        return _choose_event(y.codes == y.levels.index(labels[1]), tuple(labels), event)
     if y.dtype.kind not in "biuf":
-        require(~missing_labels(y), y, "y", "has a missing value")
+        require_complete(y, "y")
     elif (is_one := _zero_or_one(y)) is not None:
-        return choose_event(is_one, _ZERO_ONE[y.dtype.kind], event)
+        return _choose_event(is_one, _ZERO_ONE[y.dtype.kind], event)
     else:
         require_finite(y, "y")
         if event is None and y.min() >= 0 and y.max() <= 1:
@@ -24,14 +36,10 @@ def read_labels(y: Array, event: Any) -> tuple[Array, Classes]:
     other = y[is_first.argmin()]
     is_other = y == other
     if not (is_first ^ is_other).all():
-        raise wrong_class_count(list(dict.fromkeys(y[~is_first & ~is_other][:1000])), y[0], other)
-    first, other = plain(y[0]), plain(other)
-    if sort_labels([first, other])[0] is first:
-        return choose_event(is_other, (first, other), event)
-    return choose_event(is_first, (other, first), event)
-
-
-_ZERO_ONE: dict[str, Classes] = {"b": (False, True), "i": (0, 1), "u": (0, 1), "f": (0.0, 1.0)}
+        raise wrong_class_count([y[0], other, *y[~is_first & ~is_other][:1000]])
+    labels = sort_labels([plain(y[0]), plain(other)], "y")
+    require_one_spelling(labels, "y")
+    return _choose_event(is_other if labels[1] == plain(other) else is_first, tuple(labels), event)
 
 
 def _zero_or_one(y: Array) -> Array | None:
@@ -46,7 +54,7 @@ def _zero_or_one(y: Array) -> Array | None:
     return is_one
 
 
-def choose_event(is_second: Array, classes: Classes, event: Any) -> tuple[Array, Classes]:
+def _choose_event(is_second: Array, classes: Classes, event: Any) -> tuple[Array, Classes]:
     if event is None or event == classes[1]:
         return is_second, classes
     if event == classes[0]:
@@ -54,27 +62,11 @@ def choose_event(is_second: Array, classes: Classes, event: Any) -> tuple[Array,
     raise ValueError(f"event={event!r} is not among the labels of y: {listing(classes)}")
 
 
-def sort_labels(labels: list[Any], name: str = "y") -> list[Any]:
-    try:
-        return sorted(labels)
-    except TypeError:
-        raise ValueError(f"{name} mixes values of different types: {listing(labels)}") from None
-
-
-def missing_labels(y: Array) -> Array:
-    if y.dtype.kind != "O":
-        return np.asarray(y != y)
-    try:
-        return np.asarray((y != y) | np.equal(y, None))  # type: ignore[call-overload]
-    except TypeError:  # Comparing pandas' NA gives NA, which is neither true nor false.
-        return np.array([label is None or (label == label) is not True for label in map(plain, y)])
-
-
-def wrong_class_count(further: list[Any], *labels: Any) -> ValueError:
-    found = sorted({*labels, *further}, key=str)
+def wrong_class_count(labels: list[Any]) -> ValueError:
+    found = sorted(set(labels), key=str)
     if len(found) == 1:
         return ValueError(f"y has only one class, {listing(found)}; a fit needs two")
     return ValueError(
-        f"y has more than two labels: {listing(found)}. Merge or correct them, pass trials= if "
-        "they count successes, or use multinomial=True"
+        f"y has more than two labels: {listing(found)}. Correct any that differ in spelling, pass "
+        "trials= if they count successes, or use multinomial=True"
     )

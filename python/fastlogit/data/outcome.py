@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlogit.common import Array, check_choice
-from fastlogit.data.arrays import as_array, as_vector, one_per_row, require
+from fastlogit.data.arrays import require, require_finite
+from fastlogit.data.columns import Categories, Column, as_categories, require_complete
 from fastlogit.data.design import take
 from fastlogit.data.labels import Classes, read_labels, wrong_class_count
+from fastlogit.data.table import numbers_of
 
 
 class Outcome(NamedTuple):
@@ -15,6 +17,7 @@ class Outcome(NamedTuple):
     weights: Array | None = None  # The user's weights times the trials.
     offset: Array | None = None
     trials: Array | None = None
+    cluster: Array | None = None  # Whole numbers.
 
     def take(self, rows: slice | Array) -> "Outcome":
         return Outcome(self.y[rows], *(take(values, rows) for values in self[1:]))
@@ -41,36 +44,65 @@ class Totals(NamedTuple):
 
 
 def read_outcome(
-    y: Any,
-    rows: int,
-    event: Any = None,
-    weights: Any = None,
-    trials: Any = None,
-    offset: Any = None,
+    event: Any,
+    y: Column,
+    weights: Column | None = None,
+    trials: Column | None = None,
+    offset: Column | None = None,
+    cluster: Column | None = None,
 ) -> tuple[Outcome, Classes]:
-    if weights is not None:
-        weights = as_vector(weights, "weights", rows)
-        require(weights >= 0, weights, "weights", "has a negative value")
-        if not weights.any():
-            raise ValueError("weights are all zero, so no row is left to fit")
-    if offset is not None:
-        offset = as_vector(offset, "offset", rows)
-    if trials is None:
-        y = one_per_row(as_array(y, "y"), "y", rows)
-        if weights is not None and y.dtype != bool and not weights.all():
-            y = np.where(weights, y, y[weights.argmax()])  # A row without weight brings no label.
-        shares, classes = read_labels(y, event)
-        return Outcome(shares, weights, offset), classes
-    if event is not None:
-        raise ValueError("event does not apply with trials: y counts the events")
-    successes, trials = as_vector(y, "y", rows), as_vector(trials, "trials", rows)
+    beside = Outcome(
+        np.zeros(0),
+        None if weights is None else _weights(weights),
+        None if offset is None else _finite(offset, "offset"),
+        cluster=None if cluster is None else _cluster_codes(cluster),
+    )
+    if trials is not None:
+        if event is not None:
+            raise ValueError("event does not apply with trials: y counts the events")
+        return _with_trials(beside, _finite(y, "y"), _finite(trials, "trials")), (0, 1)
+    shares, classes = read_labels(_without_weightless_labels(y, beside.weights), event)
+    return Outcome(shares, *beside[1:]), classes
+
+
+def _finite(column: Column, name: str) -> Array:
+    values = numbers_of(column, name)
+    require_finite(values, name)
+    return values
+
+
+def _weights(column: Column) -> Array:
+    weights = _finite(column, "weights")
+    require(weights >= 0, weights, "weights", "has a negative value")
+    if not weights.any():
+        raise ValueError("weights are all zero, so no row is left to fit")
+    return weights
+
+
+def _cluster_codes(column: Column) -> Array:
+    require_complete(column, "cluster")
+    is_whole = isinstance(column, np.ndarray) and column.dtype.kind in "iu"
+    return column if is_whole else as_categories(column, "cluster").codes  # type: ignore[return-value]
+
+
+def _without_weightless_labels(y: Column, weights: Array | None) -> Column:
+    """A row without weight is no row, so it takes the label of one that has some."""
+    if weights is None or weights.all():
+        return y
+    values = y.codes if isinstance(y, Categories) else y
+    values = np.where(weights, values, values[weights.argmax()])
+    return y._replace(codes=values) if isinstance(y, Categories) else values
+
+
+def _with_trials(outcome: Outcome, successes: Array, trials: Array) -> Outcome:
     for name, counts in ("y", successes), ("trials", trials):
         whole = (counts >= 0) & (np.abs(counts - np.rint(counts, dtype=float)) < 1e-7)
         require(whole, counts, name, "must hold counts, whole and not negative")
     require(successes <= trials, successes, "y", "has more successes than trials")
     trials = np.rint(trials, dtype=float)
     shares = np.rint(successes, dtype=float) / np.maximum(trials, 1)
-    return Outcome(shares, trials if weights is None else trials * weights, offset, trials), (0, 1)
+    weights = trials if outcome.weights is None else trials * outcome.weights
+    return outcome._replace(y=shares, weights=weights, trials=trials)
 
 
 def totals(outcome: Outcome) -> Totals:
@@ -105,7 +137,7 @@ def require_both_classes(sums: Totals, classes: Classes) -> None:
     if sums.weight == 0:
         raise ValueError("trials are all zero, so no row is left to fit")
     if sums.events == 0 or sums.non_events == 0:
-        raise wrong_class_count([], classes[sums.events > 0])
+        raise wrong_class_count([classes[sums.events > 0]])
 
 
 def weight_kind(stated: str | None, weighted: bool, sums: Totals) -> str | None:

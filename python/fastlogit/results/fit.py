@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastlogit.common import Array, check_amount, frozen
+from fastlogit.results import state
 from fastlogit.results.predictor import Predictor, labels
 from fastlogit.results.record import Covariance, Descent, Method, Statistics
 from fastlogit.results.summary import Summary
@@ -117,15 +118,32 @@ class Fit:
             raise ValueError(f"threshold is a probability, so it cannot be {threshold!r}")
         with np.errstate(divide="ignore"):
             cut = np.log(threshold) - np.log(1 - threshold)
-        return labels(self.decision_function(X, offset) > cut, self.classes)
+        log_odds = self.decision_function(X, offset)
+        absent = np.isnan(log_odds) if self._predictor.drops_missing else None
+        return labels(log_odds > cut, self.classes, absent)
 
     def summary(self) -> Summary:
         """The model as text, which a notebook shows as a table."""
         return Summary.of(self)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The whole model as strict JSON values."""
+        return state.dump(self, strict=True)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Fit":
+        """The reverse of `to_dict`. It runs no code."""
+        return cls(*state.load(stored, strict=True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return state.dump(self, strict=False)
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        Fit.__init__(self, *state.load(stored, strict=False))
+
     def __repr__(self) -> str:
-        state = "converged" if self.converged else "not converged"
-        return f"<Fit: {len(self.terms)} terms, {self.n_obs:,} observations, {state}>"
+        outcome = "converged" if self.converged else "not converged"
+        return f"<Fit: {len(self.terms)} terms, {self.n_obs:,} observations, {outcome}>"
 
     def _root(self) -> Array:
         if self._covariance is None:

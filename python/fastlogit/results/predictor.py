@@ -1,5 +1,6 @@
 """From new rows to log-odds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array
-from fastlogit.data.arrays import as_numbers, as_vector
+from fastlogit.data.arrays import require, require_finite
+from fastlogit.data.columns import as_series
 from fastlogit.data.design import Design
-from fastlogit.data.encoding import Encoding
+from fastlogit.data.encoding import Encoding, TableEncoding
 from fastlogit.data.outcome import Outcome
+from fastlogit.data.table import numbers_of, per_row, require_same_index
 from fastlogit.solvers.rows import Part
 from fastlogit.solvers.separation import Boundary
 
@@ -31,22 +34,48 @@ class Predictor:
     encoding: Encoding
     coef: Array  # Finite: the limit fit, with zero for an aliased term.
     boundaries: tuple[Boundary, ...] = ()
-    needs_offset: bool = False
+    offset: str | bool = False  # The column that holds it, or whether one must be given.
+    drops_missing: bool = False
     placement: Placement = Placement()  # noqa: RUF009
 
     def predict(self, X: Any, offset: Any, probability: bool) -> Array:
-        return self.outputs(self.read(X, offset), probability)
+        return self.by_row(X, offset, lambda part: self.outputs(part, probability))
 
-    def read(self, X: Any, offset: Any) -> Part:
-        design = self.encoding.design(X)
-        outcome = Outcome(_NO_OUTCOME, offset=self._offset(offset, design))
+    def by_row(self, X: Any, offset: Any, compute: Callable[[Part], Array]) -> Array:
+        """Computes on the complete rows. Others raise, or give NaN after `missing="drop"`."""
+        if offset is not None:
+            require_same_index({"X": X, "offset": offset})
+        if isinstance(self.encoding, TableEncoding):
+            X = table = self.encoding.table(X)
+            if offset is None and isinstance(self.offset, str):
+                offset = self.offset
+            offset = self._offset(
+                table.series(offset) if isinstance(offset, str) else offset, table.rows
+            )
+            kept = self._kept(lambda: table.incomplete_rows(self.encoding.sources), offset)  # type: ignore[union-attr]
+            design = self.encoding.design(
+                X if kept is None else table.select(self.encoding.sources, np.flatnonzero(kept))
+            )
+        else:
+            design = self.encoding.design(X)
+            offset = self._offset(offset, design.rows)
+            kept = self._kept(design.incomplete_rows, offset)
+            design = design if kept is None else design.take(np.flatnonzero(kept))
+        if kept is None:
+            return compute(self.part(design, offset))
+        found = compute(self.part(design, None if offset is None else offset[kept]))
+        values = np.full((len(kept), *found.shape[1:]), np.nan)
+        values[kept] = found
+        return values
+
+    def part(self, design: Design, offset: Array | None) -> Part:
+        outcome = Outcome(_NO_OUTCOME, None, offset)
         return Part.unscaled(design, outcome, choose_engine(*self.placement))
 
     def outputs(self, part: Part, probability: bool) -> Array:
         design = part.design
-        values, finite = part.kernel.predict(
-            design.in_slots(self.coef), part.outcome.offset, probability
-        )
+        coef = design.in_slots(self.coef)
+        values, finite = part.kernel.predict(coef, part.outcome.offset, probability)
         if not finite:
             design.require_finite(self.encoding.terms)
         for direction, tolerance in reversed(self.boundaries):  # The first one found prevails.
@@ -55,15 +84,32 @@ class Predictor:
             values[side < -tolerance] = 0 if probability else -np.inf
         return values
 
-    def _offset(self, offset: Any, design: Design) -> Array | None:
+    def _offset(self, offset: Any, rows: int) -> Array | None:
         if offset is None:
-            if self.needs_offset:
+            if self.offset:
                 raise ValueError("the model was fitted with an offset: pass offset= for these rows")
             return None
-        if np.ndim(offset) == 0:
-            offset = np.broadcast_to(as_numbers(offset, "offset"), design.rows)
-        return as_vector(offset, "offset", design.rows)
+        series = as_series(offset, "offset")
+        if isinstance(series, np.ndarray) and series.ndim == 0:
+            series = np.broadcast_to(series, rows)
+        values = numbers_of(per_row(series, "offset", rows), "offset")
+        if self.drops_missing:
+            require(~np.isinf(values), values, "offset", "has an infinite value")
+        else:
+            require_finite(values, "offset")
+        return values
+
+    def _kept(self, incomplete: Callable[[], Array], offset: Array | None) -> Array | None:
+        if not self.drops_missing:
+            return None
+        absent = incomplete() if offset is None else incomplete() | np.isnan(offset)
+        return ~absent if absent.any() else None
 
 
-def labels(is_event: Array, classes: tuple[Any, ...]) -> Array:
-    return np.array(classes).take(is_event.view(np.uint8))
+def labels(chosen: Array, classes: tuple[Any, ...], absent: Array | None = None) -> Array:
+    """An absent row gets NaN, which makes the array one of objects unless labels are numbers."""
+    found = np.array(classes).take(chosen.view(np.uint8) if chosen.dtype == bool else chosen)
+    if absent is not None and absent.any():
+        found = found.astype(float if found.dtype.kind in "iuf" else object)
+        found[absent] = np.nan
+    return found

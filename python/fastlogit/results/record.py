@@ -9,6 +9,7 @@ from fastlogit.common import Array
 
 class Statistics(NamedTuple):
     n_obs: float
+    dropped: int
     rank: int  # Coefficients estimated.
     log_likelihood: float
     deviance: float

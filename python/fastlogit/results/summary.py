@@ -30,10 +30,13 @@ class Summary(str):
 
 
 def _facts(fit: "Fit") -> list[tuple[str, str]]:
-    method, covariance = fit._method, fit._covariance
+    method, covariance, dropped = fit._method, fit._covariance, fit._statistics.dropped
     outcome = "converged" if fit.converged else "NOT converged"
     facts = [
-        ("Observations", f"{fit.n_obs:,}"),
+        (
+            "Observations",
+            f"{fit.n_obs:,}" + f" ({dropped:,} incomplete rows dropped)" * (dropped > 0),
+        ),
         ("Weights", method.weight_type or "none"),
         ("Covariance", covariance.kind if covariance else "none"),
         ("Solver", f"{method.solver}, {outcome} after {fit.n_iter} iterations"),

@@ -1,4 +1,4 @@
-"""A factored Hessian. It is scaled to a unit diagonal, so that pivots measure collinearity alone."""
+"""A factored Hessian, scaled to a unit diagonal, so that pivots measure collinearity alone."""
 
 import numpy as np
 

@@ -1,8 +1,8 @@
 """Solvers that step by gradients alone: gradient descent, BFGS and L-BFGS.
 
-Raw columns would defeat them, so they work on whitened ones: coordinates in which the Hessian at the
-start is the identity. A small gradient proves little, so when one believes it has arrived, Newton's
-tests judge the point; if they disagree it goes on, whitened by the Hessian found there.
+Raw columns would defeat them, so they work on whitened ones: coordinates in which the Hessian at
+the start is the identity. A small gradient proves little, so when a solver seems to have arrived,
+Newton's tests judge the point; if they disagree it goes on, whitened by the Hessian found there.
 """
 
 import math

@@ -120,9 +120,13 @@ def warm_start(objective: Objective, baseline: Baseline, solver: Solver) -> Arra
     sample = thinned(objective.rows)
     rows, weight = sample.design.rows, sample.weight
     rarer = rows * min(baseline.event_rate, 1 - baseline.event_rate)
-    if rows < 2000 or rarer < 3 * len(baseline.coef) or weight == 0:
+    if (
+        rows < max(2000, 500 * sample.design.sparse_terms)
+        or rarer < 3 * len(baseline.coef)
+        or weight == 0
+    ):
         return None
-    prior = np.full(len(baseline.coef), 0.25 * weight / rows)
+    prior = np.full(len(baseline.coef), 0.5 * weight / rows)
     if settings.l2 is not None and settings.l2.ndim == 1:
         prior += settings.l2 * weight / baseline.total_weight
     rough = Settings(1e-2, 12, l2=prior, held=settings.held, pivot_floor=0, suspect_below=0)

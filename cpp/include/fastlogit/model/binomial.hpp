@@ -81,7 +81,7 @@ class Binomial : public Evaluator {
   std::optional<Subsample> subsample(Index stride) override {
     const double rows = double(layout_.design.rows), kept = rows / double(stride);
     const double rarer = rows * std::min(event_rate_, 1 - event_rate_), terms = double(size());
-    if (kept < std::max(2000.0, 20 * terms) || rarer < 10 * terms) return {};
+    if (kept < rows_needed(layout_) || rarer < 10 * terms) return {};
     Subsample sample;
     sample.stride = stride;
     if (rarer > 0.05 * rows)

@@ -40,6 +40,11 @@ struct Subsample : Sample {
   double extra_weight = 0;
 };
 
+// The fewest rows whose fit is a useful start. A sparse term has only a few of them to learn from.
+inline double rows_needed(const Layout& layout) {
+  return std::max(2000.0, double(20 * layout.dense + 500 * layout.design.sparse_terms));
+}
+
 class Evaluator {
  public:
   explicit Evaluator(Sweep& sweep) : sweep(sweep) {}

@@ -12,15 +12,19 @@ inline Summary minimize(Evaluator& evaluator, const Baseline& baseline,
                         const NewtonOptions& options,
                         std::function<void(int, double)> watcher = {}) {
   const Objective objective(evaluator, options, baseline.total_weight);
-  const bool large = evaluator.sweep.layout.design.rows > few_rows;
+  const Layout& layout = evaluator.sweep.layout;
+  const bool large = layout.design.rows > few_rows;
+  // With a few entries a row, as factors have, the exact Hessian costs little more than a gradient.
+  const bool saving =
+      large && (layout.terms == layout.dense || layout.gram_cost() > 4 * layout.product_cost());
   const bool given = options.start.size() > 0;
-  const Curvature curvature{large ? Curvature::rough : Curvature::exact};
+  const Curvature curvature{saving ? Curvature::rough : Curvature::exact};
   Run run(objective, std::move(watcher));
 
   std::optional<Point> sampled;
   if (large && !given && options.max_iter > 0) sampled = warm_start(objective, baseline.coef);
   if (sampled) run.record(baseline.coef, baseline.loss);
-  Point point = sampled ? objective.at(sampled->coef)
+  Point point = sampled ? objective.at(sampled->coef, saving ? Curvature{} : curvature)
                         : objective.at(given ? options.start : baseline.coef, curvature);
   if (!sampled) run.record(point.coef, point.loss);
   const bool poor_start = (sampled || (given && !run.exhausted())) &&
@@ -28,7 +32,7 @@ inline Summary minimize(Evaluator& evaluator, const Baseline& baseline,
   if (poor_start) point = objective.at(baseline.coef, curvature);
   if (poor_start || sampled) run.record(point.coef, point.loss);
 
-  if (large && point.finite())
+  if (saving && point.finite())
     if (auto done = quasi_newton(objective, point, point.kind ? point : *sampled, run))
       return std::move(*done);
   if (point.kind != Curvature::exact && point.finite())

@@ -20,7 +20,7 @@ inline std::optional<Point> fit_sample(const Objective& whole, Subsample rows, V
   NewtonOptions options = whole.options;
   const double row_weight = whole.total_weight / double(whole.evaluator.sweep.layout.design.rows);
   if (options.l2.size() == 0) options.l2.setZero(coef.size());
-  options.l2.array() += 0.25 * row_weight * (rows.rare_outcome < 0 ? double(rows.stride) : 1);
+  options.l2.array() += 0.5 * row_weight * (rows.rare_outcome < 0 ? double(rows.stride) : 1);
   Objective objective(whole.evaluator, options, whole.total_weight);
   objective.rows = std::move(rows);
   Cholesky hessian(whole.team());

@@ -1,0 +1,111 @@
+"""Products of variables as a design. Categoricals stay codes: no dummy column is ever made."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlogit.common import Array
+from fastlogit.data.design import Design, Factor
+
+MOST_CELLS = 2**24  # Combinations of levels in one interaction.
+
+
+class Levels(NamedTuple):
+    codes: Array
+    positions: Array  # Of each code among the model's levels.
+
+
+Value = list[Array] | Levels  # A numeric variable may have several columns.
+
+
+class Coding(NamedTuple):
+    """A variable's `width` columns within an effect.
+
+    For a categorical, level i has `values[i, k]` in column `columns[i, k]`. For numbers, `columns`
+    lists which of the variable's are used.
+    """
+
+    variable: int
+    width: int
+    columns: Array
+    values: Array | None = None
+
+    @classmethod
+    def treatment(cls, variable: int, levels: int, reduced: bool) -> "Coding":
+        columns = np.arange(levels)[:, None] - reduced
+        return cls(variable, levels - reduced, np.maximum(columns, 0), (columns >= 0) * 1.0)
+
+
+class Effect(NamedTuple):
+    """Its terms are the products of its codings' columns, the first coding's varying fastest."""
+
+    name: str
+    terms: tuple[str, ...]
+    codings: tuple[Coding, ...]
+
+
+def assemble(effects: Sequence[Effect], values: list[Value], rows: int, intercept: bool) -> Design:
+    columns: list[Array] = []
+    factors: list[Factor] = []
+    sparse_terms, places = 0, [np.zeros(int(intercept), np.intp)]
+    for effect in effects:
+        size = len(effect.terms)
+        if all(coding.values is None for coding in effect.codings):
+            places.append(1 + len(columns) + np.arange(size))
+            columns += [product for _, product in _products(effect, values) if product is not None]
+        elif size:
+            places.append(-1 - sparse_terms - np.arange(size))  # Placed after the dense, below.
+            factors += _factors(effect, values, sparse_terms)
+            sparse_terms += size
+    place = np.concatenate(places)
+    order = np.where(place < 0, len(columns) - place, place) if factors else None
+    return Design(rows, intercept, None, tuple(columns), sparse_terms, tuple(factors), order=order)
+
+
+def _strides(effect: Effect) -> Iterator[tuple[Coding, int]]:
+    widths = [coding.width for coding in effect.codings]
+    return ((coding, math.prod(widths[:k])) for k, coding in enumerate(effect.codings))
+
+
+def _products(effect: Effect, values: list[Value]) -> Iterator[tuple[int, Array | None]]:
+    """Each product of the numeric columns, and its offset among the effect's terms."""
+    choices = [
+        [(k * stride, values[coding.variable][j]) for k, j in enumerate(coding.columns)]
+        for coding, stride in _strides(effect)
+        if coding.values is None
+    ]
+    for choice in itertools.product(*reversed(choices)):
+        arrays = [array for _, array in choice]
+        product = reduce(lambda a, b: np.multiply(a, b, dtype=float), arrays) if arrays else None
+        yield sum(offset for offset, _ in choice), product
+
+
+def _factors(effect: Effect, values: list[Value], first_term: int) -> Iterator[Factor]:
+    """Each combination of levels is one code, with tables of its terms and values."""
+    codes, terms, weights = None, np.full((1, 1), first_term), np.ones((1, 1))
+    for coding, stride in _strides(effect):
+        if coding.values is None:
+            continue
+        own, positions = values[coding.variable]
+        if len(positions) > len(coding.columns) and len(effect.codings) > 1:
+            # Unused codes would multiply the combinations.
+            own, positions = positions.astype(np.int32)[own], np.arange(len(coding.columns))
+        if codes is not None:
+            own = codes.astype(np.int32) * len(positions) + own.astype(np.int32)
+        codes = own
+        terms = _cross(np.add, terms, stride * coding.columns[positions])
+        weights = _cross(np.multiply, weights, coding.values[positions])
+    assert codes is not None
+    for offset, multiplier in _products(effect, values):
+        for term, weight in zip(terms.T, weights.T, strict=True):
+            yield Factor(codes, (term + offset).astype(np.int32), weight.copy(), multiplier)
+
+
+def _cross(operation: np.ufunc, left: Array, right: Array) -> Array:
+    """Every row of `left` with every row of `right`, and likewise for the columns."""
+    crossed = operation(left[:, None, :, None], right[None, :, None, :])
+    return np.asarray(crossed.reshape(len(left) * len(right), left.shape[1] * right.shape[1]))

@@ -1,0 +1,51 @@
+"""The predictors of a plain data frame: a term for each number, treatment coding for the rest."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from fastlogit.common import listing
+from fastlogit.data.columns import Categories, Column, is_text
+from fastlogit.data.design import Design
+from fastlogit.data.effects import Coding, Effect
+from fastlogit.data.encoding import TableEncoding, Variable, categories_of, label_of
+from fastlogit.data.table import Table
+from fastlogit.data.text import require_one_spelling, require_plausible_levels
+
+
+def encode_frame(table: Table, names: list[str], intercept: bool) -> tuple[TableEncoding, Design]:
+    variables, effects, raw = [], [], list[Any]()
+    spanned = intercept  # Without an intercept, the first categorical keeps all its levels.
+    for k, name in enumerate(names):
+        variable, column = Variable(name, (name,)), table.column(name)
+        if is_text(column):
+            variable, column = learn_levels(variable, column, explicit=False)
+            levels = variable.levels or ()
+            terms = [f"{name}[{'T.' * spanned}{level}]" for level in levels[spanned:]]
+            effects.append(Effect(name, tuple(terms), (Coding.treatment(k, len(levels), spanned),)))
+            spanned = True
+        else:
+            effects.append(Effect(name, (name,), (Coding(k, 1, np.zeros(1, int)),)))
+        variables.append(variable)
+        raw.append(column)
+    encoding = TableEncoding(intercept, tuple(variables), tuple(effects))
+    require_distinct_terms(encoding)
+    return encoding, encoding.design_of(raw, table.rows)
+
+
+def learn_levels(variable: Variable, column: Column, explicit: bool) -> tuple[Variable, Categories]:
+    """`explicit` is whether the user asked for this variable to be categorical."""
+    found, label = categories_of(variable, column), label_of(variable)
+    levels = found.sorted_levels(label)
+    if not found.declared:
+        if not explicit:
+            require_plausible_levels(levels, len(found.codes), label)
+        require_one_spelling(levels, label)
+    return variable._replace(levels=tuple(levels)), found
+
+
+def require_distinct_terms(encoding: TableEncoding) -> None:
+    if len(set(encoding.terms)) < len(encoding.terms):
+        repeated = [term for term, count in Counter(encoding.terms).items() if count > 1]
+        raise ValueError(f"two terms would share the name {listing(repeated)}: rename the column")
