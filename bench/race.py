@@ -18,7 +18,7 @@ import workloads
 from contest import Result, Workload
 
 # These have no build for some platforms. A race goes on without them.
-OPTIONAL_PEERS = ["scikit-learn-intelex", "fastlr"]
+OPTIONAL_PEERS = ["scikit-learn-intelex", "fastlr", "firthmodels"]
 
 
 def arguments() -> argparse.Namespace:

@@ -3,7 +3,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import fastlogit as fl
-from support import base, run_python, with_ones
+from support import base, people, run_python, with_ones
 
 
 @pytest.fixture
@@ -51,3 +51,20 @@ def test_a_missing_extra_is_named():
             print(error)
     """
     assert "'plot' extra" in run_python(code)
+
+
+def test_coefficients(ax):
+    model = fl.fit(*base(300))
+    fl.plot.coefficients(model, odds_ratios=True, ax=ax)
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), np.exp(model.coef[1:]))
+    spans = np.array(ax.collections[0].get_segments())[:, :, 0]
+    np.testing.assert_allclose(spans, np.exp(model.conf_int()[1:]))
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["x0", "x1", "x2", "x3"]
+
+
+def test_calibration(ax):
+    frame = people(20_000)
+    fl.plot.calibration(fl.fit(frame, "bought"), frame, "bought", bins=5, ax=ax)
+    predicted, observed = ax.lines[0].get_data()
+    assert observed.mean() == pytest.approx((frame.bought == "yes").mean())
+    np.testing.assert_allclose(observed, predicted, atol=0.02)

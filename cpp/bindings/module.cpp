@@ -1,4 +1,5 @@
 // The extension module, compiled once for each instruction set under the name FASTLOGIT_MODULE.
+#include "fastlogit/model/influence.hpp"
 #include "fastlogit/model/perceptron.hpp"
 #include "fastlogit/model/predict.hpp"
 #include "fastlogit/solvers/minimize.hpp"
@@ -58,6 +59,18 @@ py::tuple predictions(const Kernel& kernel, const Vector& coef, py::handle offse
         return predict(sweep, coef, shift, probability, to);
       });
   return py::make_tuple(out, finite);
+}
+
+py::array forms(const Kernel& kernel, const Eigen::Ref<const Matrix>& form) {
+  py::array_t<double> out(kernel.design.rows);
+  kernel.run([&, to = out.mutable_data()](Sweep& sweep) { quadratic_forms(sweep, form, to); });
+  return out;
+}
+
+Matrix sums_by_group(const Kernel& kernel, py::handle factor, py::handle group, Index groups) {
+  return kernel.run([&, weights = column(factor), codes = column(group)](Sweep& sweep) {
+    return group_sums(sweep, weights, codes, groups);
+  });
 }
 
 py::tuple perceptron(const Kernel& kernel, py::handle y, py::handle order, double rate,
@@ -163,6 +176,8 @@ void define(py::module_& module) {
       .def("evaluate", evaluate)
       .def("largest_move", largest_move)
       .def("predict", predictions)
+      .def("quadratic_forms", forms)
+      .def("group_sums", sums_by_group)
       .def("perceptron_epoch", perceptron)
       .def("minimize", solve);
   module.def("sigmoid", elementwise<simd::sigmoid>);

@@ -6,6 +6,7 @@ from typing import Any
 from fastlogit.api import fit
 from fastlogit.backends import __version__, build_info
 from fastlogit.functions import log_loss, log_sigmoid, sigmoid
+from fastlogit.inference.wald import lr_test
 from fastlogit.likelihood import Likelihood
 from fastlogit.perceptron import Perceptron, perceptron
 from fastlogit.results.fit import Fit
@@ -29,6 +30,7 @@ __all__ = [
     "fit",
     "log_loss",
     "log_sigmoid",
+    "lr_test",
     "perceptron",
     "sigmoid",
 ]

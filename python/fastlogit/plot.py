@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastlogit.common import check_choice, optional
+from fastlogit.common import check_choice, check_count, listing, optional
 from fastlogit.data.arrays import as_matrix
-from fastlogit.data.columns import Categories, as_series
+from fastlogit.data.columns import Categories, as_series, missing_values
 from fastlogit.data.encoding import TableEncoding
 from fastlogit.data.table import Table, per_row
+from fastlogit.inference.wald import critical_value
 from fastlogit.results.fit import Fit
 
 _SIDES = ("#3b75af", "#ef8636")  # The other class, then the event.
@@ -24,7 +25,7 @@ def boundary(models: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     named, ax = _named(models), _axes(ax)
     first = next(iter(named.values()))
     points, names, as_input = _plane(first, X)
-    y = _values(Table.of(X).series(y) if isinstance(y, str) else y, "y", len(points))
+    y = _values(X, y, "y", len(points))
     for label, colour, marker in zip(first.classes, _SIDES, "o^", strict=True):
         ax.scatter(
             *points[y == label].T,
@@ -76,6 +77,99 @@ def convergence(models: Any, *, against: str = "iterations", ax: Any = None) -> 
     return ax
 
 
+def coefficients(
+    models: Any, *, odds_ratios: bool = False, level: float = 0.95, ax: Any = None
+) -> Any:
+    """Each term's estimate and interval, without the intercept, for one model or several."""
+    named, ax = _named(models), _axes(ax)
+    terms = list(dict.fromkeys(t for fit in named.values() for t in fit.terms if t != "Intercept"))
+    row_of, shown = {term: k for k, term in enumerate(terms)}, np.exp if odds_ratios else np.asarray
+    for k, (label, fit) in enumerate(named.items()):
+        first, shift = int(fit.terms[0] == "Intercept"), 0.6 * ((k + 0.5) / len(named) - 0.5)
+        rows = np.array([row_of[term] for term in fit.terms[first:]]) + shift
+        coef = _binary(fit).coef[first:]
+        (dots,) = ax.plot(
+            shown(np.where(np.isfinite(coef), coef, np.nan)),
+            rows,
+            "o",
+            markersize=4,
+            label=_text(label),
+        )
+        if fit._covariance:
+            ax.hlines(rows, *shown(fit.conf_int(level)[first:]).T, color=dots.get_color())
+        for j in np.flatnonzero(~np.isfinite(coef)):
+            note = (
+                "aliased"
+                if fit.terms[first + j] in fit.aliased
+                else f"separated ({coef[j]:+})".replace(" (+nan)", "")
+            )
+            ax.annotate(
+                note,
+                (shown(0), rows[j]),
+                (4, 0),
+                textcoords="offset points",
+                va="center",
+                color=dots.get_color(),
+                fontsize="small",
+            )
+    ax.axvline(shown(0), color="grey", linewidth=0.8, zorder=0)
+    ax.set_yticks(range(len(terms)), map(_text, terms))
+    ax.set_ylim(len(terms) - 0.5, -0.5)
+    ax.set_xlabel("Odds ratio" if odds_ratios else "Coefficient (log-odds)")
+    if odds_ratios:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:g}")
+    if len(named) > 1:
+        ax.legend(fontsize="small")
+    return ax
+
+
+def calibration(
+    models: Any,
+    X: Any,
+    y: Any,
+    *,
+    bins: int = 10,
+    weights: Any = None,
+    offset: Any = None,
+    ax: Any = None,
+) -> Any:
+    """The share of events against the predicted probability, in bins of about equal size, with
+    95% Wilson intervals."""
+    named, ax, z = _named(models), _axes(ax), critical_value(0.95)
+    cuts = np.arange(1, check_count("bins", bins, 1)) / bins
+    for label, fit in named.items():
+        p = _binary(fit).predict_proba(X, offset=offset)
+        seen = _values(X, y, "y", len(p))
+        known = ~(np.isnan(p) | missing_values(seen))
+        p, seen = p[known], seen[known]
+        if not ((seen == fit.classes[0]) | (seen == fit.classes[1])).all():
+            raise ValueError(f"y must hold the model's labels, {listing(fit.classes)}")
+        w = (
+            np.ones(len(p))
+            if weights is None
+            else _values(X, weights, "weights", len(known))[known]
+        )
+        group = np.searchsorted(np.quantile(p, cuts), p)
+        sums = np.array([np.bincount(group, w * v) for v in (1, p, seen == fit.classes[1])])
+        n, predicted, events = sums[:, sums[0] > 0]
+        middle = (events + z * z / 2) / (n + z * z)
+        margin = z * np.sqrt(events * (n - events) / n + z * z / 4) / (n + z * z)
+        (line,) = ax.plot(predicted / n, events / n, "o-", markersize=4, label=_text(label))
+        ax.vlines(predicted / n, middle - margin, middle + margin, color=line.get_color())
+    ax.axline((0, 0), slope=1, color="grey", linewidth=0.8, zorder=0)
+    ax.set(xlabel="Predicted probability", ylabel="Observed share of events")
+    if len(named) > 1:
+        ax.legend(fontsize="small")
+    return ax
+
+
+def _binary(fit: Fit) -> Fit:
+    if fit.coef.ndim > 1:
+        raise ValueError("this plot is for models of two classes, not multinomial ones")
+    return fit
+
+
 def _plane(model: Any, X: Any) -> tuple[Any, Any, Any]:
     """The two columns, their names, and a function from such points to the model's input."""
     encoding = model._predictor.encoding
@@ -91,8 +185,9 @@ def _plane(model: Any, X: Any) -> tuple[Any, Any, Any]:
     return points, names, lambda grid: dict(zip(names, grid.T, strict=True)) if named else grid
 
 
-def _values(values: Any, name: str, rows: int) -> Any:
-    column = per_row(as_series(values, name), name, rows)
+def _values(X: Any, values: Any, name: str, rows: int) -> Any:
+    series = Table.of(X).series(values) if isinstance(values, str) else as_series(values, name)
+    column = per_row(series, name, rows)
     return column.decoded() if isinstance(column, Categories) else column
 
 

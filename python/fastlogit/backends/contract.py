@@ -26,6 +26,12 @@ class Kernel(Protocol):
     def predict(self, coef: Array, offset: Array | None, probability: bool) -> tuple[Array, bool]:
         """Each row's log-odds or probability, and whether all the log-odds were finite."""
 
+    def quadratic_forms(self, form: Array) -> Array:
+        """x' C x for each row, with C symmetric."""
+
+    def group_sums(self, factor: Array, group: Array, groups: int) -> Array:
+        """Column g is the sum of factor[i] * x_i over the rows with group[i] == g."""
+
     def perceptron_epoch(
         self, y: Array, order: Array | None, rate: float, intercept: bool, coef: Array
     ) -> tuple[Array, int]:

@@ -71,6 +71,32 @@ class Kernel:
         finite = list(_chunks(kernels.predict, len(out), self._row_width, self.threads, arguments))
         return out, all(finite)
 
+    def quadratic_forms(self, form: Array) -> Array:
+        out, arguments = np.empty(self.design.rows), (self._views, np.array(form, float, order="C"))
+        list(
+            _chunks(
+                kernels.quadratic_forms,
+                len(out),
+                self._row_width**2,
+                self.threads,
+                (*arguments, out),
+            )
+        )
+        return out
+
+    def group_sums(self, factor: Array, group: Array, groups: int) -> Array:
+        shape = groups, self.design.size
+        arguments = self._views, _columns(factor, group), shape
+        sums = _chunks(
+            kernels.group_sums,
+            len(group),
+            self._row_width,
+            self.threads,
+            arguments,
+            groups * shape[1],
+        )
+        return np.asarray(sum(sums)).T
+
     def perceptron_epoch(
         self, y: Array, order: Array | None, rate: float, intercept: bool, coef: Array
     ) -> tuple[Array, int]:

@@ -232,6 +232,45 @@ def predict(
     return finite
 
 
+@compiled(reorder=True)
+def quadratic_forms(first: int, last: int, views: Views, form: Array, out: Array) -> None:
+    dense, tile = len(views.dense) + 1, new_tile(views)
+    for start in range(first, last, BLOCK):
+        total = out[start : min(start + BLOCK, last)]
+        total[:] = 0.0
+        starts, terms, values = sparse = load(views, start, len(total), tile)
+        for j in range(dense):
+            product = np.zeros(len(total))
+            add_product(tile, dense, sparse, form[j], product)
+            total += product * tile[j, : len(total)]
+        for i in range(len(total)):
+            for e in range(starts[i], starts[i + 1]):
+                line = form[dense + terms[e]]
+                for j in range(dense):
+                    total[i] += values[e] * line[j] * tile[j, i]
+                for other in range(starts[i], starts[i + 1]):
+                    total[i] += values[e] * line[dense + terms[other]] * values[other]
+
+
+@compiled()
+def group_sums(
+    first: int, last: int, views: Views, columns: Array, shape: tuple[int, int]
+) -> Array:
+    dense, tile, sums = len(views.dense) + 1, new_tile(views), np.zeros(shape)
+    for start in range(first, last, BLOCK):
+        block = np.empty((2, min(BLOCK, last - start)))
+        read(columns[0], start, block[0], 0.0)
+        read(columns[1], start, block[1], 0.0)
+        starts, terms, values = load(views, start, block.shape[1], tile)
+        for i in range(block.shape[1]):
+            factor, line = block[0, i], sums[int(block[1, i])]
+            for j in range(dense):
+                line[j] += factor * tile[j, i]
+            for e in range(starts[i], starts[i + 1]):
+                line[dense + terms[e]] += factor * values[e]
+    return sums
+
+
 @compiled()
 def perceptron(
     first: int, last: int, views: Views, labels: Array, rate: float, intercept: bool, b: Array

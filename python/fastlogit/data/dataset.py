@@ -8,7 +8,7 @@ import numpy as np
 from fastlogit.common import Array, check_choice
 from fastlogit.data.columns import Column, as_series, missing_values, take_rows
 from fastlogit.data.design import Design
-from fastlogit.data.encoding import Encoding, MatrixEncoding, matrix_design
+from fastlogit.data.encoding import Encoding, MatrixEncoding, TableEncoding, matrix_design
 from fastlogit.data.formulas import Formula
 from fastlogit.data.frames import encode_frame
 from fastlogit.data.labels import Classes
@@ -22,7 +22,7 @@ class Dataset(NamedTuple):
     classes: Classes
     encoding: Encoding
     weighted: bool
-    offset: str | bool  # The column that holds it, or whether there is one.
+    named: dict[str, str]  # The formula, and the arguments that were given as column names.
     dropped: int | None  # How many rows were incomplete, if those are left out.
     table: Table | None  # The predictors' source columns.
 
@@ -47,8 +47,9 @@ def read_dataset(
     cluster: Any = None,
     missing: str = "raise",
     context: Mapping[str, Any] | None = None,
+    known: Encoding | None = None,
 ) -> Dataset:
-    """`X` and `y` may be a formula and its data."""
+    """`X` and `y` may be a formula and its data. A `known` encoding is used, and not learned."""
     if X is None or y is None:
         raise ValueError("give the predictors X and the response y, or a formula and its data")
     check_choice("intercept", intercept, (True, False))
@@ -65,11 +66,11 @@ def read_dataset(
             )
         if not is_table(y):
             raise ValueError(f"a formula needs a data frame, not {type(y).__name__}")
-        found = _from_table(y, beside, drop, True, X, context)
-    elif is_table(X):
-        found = _from_table(X, {"y": y} | beside, drop, bool(intercept))
+        found = _from_table(y, beside, drop, True, known, X, context)
+    elif is_table(X) and not isinstance(known, MatrixEncoding):
+        found = _from_table(X, {"y": y} | beside, drop, bool(intercept), known)
     else:
-        found = _from_matrix(X, {"y": y} | beside, drop, bool(intercept))
+        found = _from_matrix(X, {"y": y} | beside, drop, bool(intercept), known)
     try:
         outcome, classes = read_outcome(event, **found.beside)
     except ValueError as error:  # Its message begins with the argument at fault.
@@ -86,20 +87,22 @@ def read_dataset(
         classes,
         found.encoding,
         weights is not None,
-        offset if isinstance(offset, str) else offset is not None,
+        {k: v for k, v in ({"formula": X, "y": y} | beside).items() if isinstance(v, str)},
         found.dropped if drop else None,
         found.table,
     )
 
 
-def _from_matrix(X: Any, beside: dict[str, Any], drop: bool, intercept: bool) -> _Predictors:
-    design = matrix_design(X, intercept)
+def _from_matrix(
+    X: Any, beside: dict[str, Any], drop: bool, intercept: bool, known: Encoding | None
+) -> _Predictors:
+    design = known.design(X) if known else matrix_design(X, intercept)
     rows = design.rows
     series = _series(beside, None, rows)
     columns, kept = _complete(series, rows, design.incomplete_rows() if drop else None)
     design = design if kept is None else design.take(kept)
     return _Predictors(
-        MatrixEncoding(design.size - 1, intercept), design, columns, rows - design.rows
+        known or MatrixEncoding(design.size - 1, intercept), design, columns, rows - design.rows
     )
 
 
@@ -108,6 +111,7 @@ def _from_table(
     beside: dict[str, Any],
     drop: bool,
     intercept: bool,
+    known: Encoding | None,
     text: str | None = None,
     context: Mapping[str, Any] | None = None,
 ) -> _Predictors:
@@ -116,11 +120,18 @@ def _from_table(
     series = _series(beside, table, rows, data)
     formula = None if text is None else Formula(text, table, reserved, context)
     names = formula.sources if formula else [name for name in table.names if name not in reserved]
+    if isinstance(known, TableEncoding) and not formula:
+        names = list(known.sources)
     columns, kept = _complete(series, rows, table.incomplete_rows(names) if drop else None)
     table = table if kept is None else table.select(names, kept)
     if formula:
         columns["y"] = formula.response(table)
-    encoding, design = formula.encode(table) if formula else encode_frame(table, names, intercept)
+    if known:
+        encoding, design = known, known.design(table)
+    else:
+        encoding, design = (
+            formula.encode(table) if formula else encode_frame(table, names, intercept)
+        )
     return _Predictors(encoding, design, columns, rows - table.rows, table)
 
 

@@ -4,46 +4,108 @@ Lengths computed from a root lose half as many digits as from the matrix itself,
 columns far from zero.
 """
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
+from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
+from fastlogit.solvers.cholesky import inverse_root
 from fastlogit.solvers.optimum import Optimum
+from fastlogit.solvers.problem import Problem
 from fastlogit.solvers.rows import Part
 
+KINDS = ("model", "hc0", "hc1", "hc3", "cluster")
+_GROUP_SUMS_AT_ONCE = 2**20
 
-def covariance_root(optimum: Optimum, kind: str, sampling: bool) -> Array:
-    """In the standard coordinates of the rows as given."""
-    rows, coef = optimum.basis.rows, optimum.summary.coef
+
+def covariance_root(problem: Problem, optimum: Optimum, kind: str) -> tuple[Array, int | None]:
+    """The root, in the standard coordinates of the rows as given, and the number of clusters."""
     root = inverse_root(optimum.hessian(), optimum.basis.held)
+    clusters = None
     if kind != "model":
-        meat = root.T @ rows.total(partial(_squared_scores, coef, sampling)) @ root
-        values, vectors = np.linalg.eigh(meat)
-        root = root @ (vectors * np.sqrt(np.maximum(values, 0)))
-    return optimum.basis.to_source(root)
+        with serial_blas():
+            meat, clusters = _meat(problem, optimum, kind, root)
+            values, vectors = np.linalg.eigh(np.nan_to_num(root.T @ meat @ root))
+            root = root @ (vectors * np.sqrt(np.maximum(values, 0)))
+    return optimum.basis.to_source(root), clusters
 
 
-def inverse_root(hessian: Array, held: tuple[int, ...]) -> Array:
-    """R with R R' the inverse of the Hessian, and zero rows for held coefficients."""
-    from scipy.linalg.lapack import dpotrf, dtrtri
+def _meat(problem: Problem, optimum: Optimum, kind: str, root: Array) -> tuple[Array, int | None]:
+    """The variance of the gradient, as the rows themselves show it."""
+    rows, coef = optimum.basis.rows, optimum.summary.coef
+    if kind == "cluster":
+        assert isinstance(rows, Part)
+        groups, clusters = _number_clusters(problem.rows.sample)
+        sums = _cluster_sums(rows, _scores(rows, coef), groups)
+        return np.multiply(
+            sum(block @ block.T for block in sums), clusters / (clusters - 1)
+        ), clusters
+    inverse = root @ root.T if kind == "hc3" else None
+    meat = rows.total(partial(_squared_scores, coef, problem.weight_type == "sampling", inverse))
+    if kind == "hc1":
+        if (spare := problem.n_obs - (problem.size - len(optimum.aliased))) <= 0:
+            raise ValueError("cov='hc1' needs more observations than terms")
+        meat *= problem.n_obs / spare
+    return meat, None
 
-    if held:
-        free = np.delete(np.arange(len(hessian)), held)
-        root = np.zeros((len(hessian), len(free)))
-        if len(free):
-            root[free] = inverse_root(hessian[np.ix_(free, free)], ())
-        return root
-    factor, failed = dpotrf(hessian)
-    return np.full_like(hessian, np.nan) if failed else np.asarray(dtrtri(factor)[0])
+
+def _scores(part: Part, coef: Array) -> Array:
+    scores = part.probabilities(coef)
+    scores -= part.outcome.y
+    if part.outcome.weights is not None:
+        scores *= part.outcome.weights
+    return scores
 
 
-def _squared_scores(coef: Array, sampling: bool, part: Part) -> Array:
-    outcome, scores = part.outcome, part.probabilities(coef)
-    scores -= outcome.y
-    scores *= scores
-    if outcome.weights is not None:
-        scores *= outcome.weights
-        if (again := outcome.weights if sampling else outcome.trials) is not None:
-            scores *= again
-    return part.gram(scores)
+def _squared_scores(coef: Array, sampling: bool, inverse: Array | None, part: Part) -> Array:
+    """A frequency weight is so many observations; any other weight is the size of one."""
+    outcome, squares = part.outcome, part.probabilities(coef)
+    size = outcome.weights if sampling else outcome.trials
+    if inverse is not None:
+        leverage = part.kernel.quadratic_forms(inverse)
+        leverage *= squares
+        leverage *= 1 - squares
+        if size is not None:
+            leverage *= size
+    squares -= outcome.y
+    if inverse is not None:
+        leverage -= 1
+        np.divide(squares, leverage, out=squares, where=leverage < 0)
+    squares *= squares
+    for factor in outcome.weights, size:
+        if factor is not None:
+            squares *= factor
+    return part.gram(squares)
+
+
+def _number_clusters(part: Part) -> tuple[Array, int]:
+    """Each row's cluster as a number below the count of rows, and how many have weight."""
+    groups, weights = np.asarray(part.outcome.cluster), part.outcome.weights
+    if groups.min() < 0 or groups.max() >= len(groups):
+        groups = np.unique(groups, return_inverse=True)[1]
+    count = np.count_nonzero(np.bincount(groups.astype(np.intp, copy=False), weights))
+    if count < 2:
+        raise ValueError("cluster has only one group, and clustered errors need at least two")
+    return groups, int(count)
+
+
+def _cluster_sums(part: Part, scores: Array, groups: Array) -> Iterator[Array]:
+    """Terms by clusters, in pieces if there are many clusters."""
+    count, at_once = int(groups.max()) + 1, max(_GROUP_SUMS_AT_ONCE // part.design.size, 1)
+    if count <= 4 * at_once:
+        yield part.kernel.group_sums(scores, groups, count)
+        return
+    order = None if (groups[1:] >= groups[:-1]).all() else np.argsort(groups, kind="stable")
+    firsts = np.arange(0, count, at_once)
+    edges = np.searchsorted(groups, firsts.astype(groups.dtype), sorter=order).tolist()
+    for first, begin, end in zip(firsts, edges, [*edges[1:], len(groups)], strict=True):
+        sums = np.zeros((part.design.size, at_once))
+        for at in range(begin, end, 4 * at_once):  # Bounds the copy of scattered rows.
+            span = slice(at, min(at + 4 * at_once, end))
+            rows = span if order is None else order[span]
+            sums += part.take(rows).kernel.group_sums(
+                scores[rows], groups[rows].astype(int) - first, at_once
+            )
+        yield sums

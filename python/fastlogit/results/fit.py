@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from fastlogit.common import Array, check_amount, frozen
+from fastlogit.inference import revisit, wald
 from fastlogit.results import state
 from fastlogit.results.predictor import Predictor, labels
 from fastlogit.results.record import Covariance, Descent, Method, Statistics
-from fastlogit.results.summary import Summary
+from fastlogit.results.summary import Summary, table
 from fastlogit.warnings import FitWarning
 
 
@@ -104,6 +105,37 @@ class Fit:
     def std_err(self) -> Array:
         return frozen(np.hypot.reduce(self._root(), axis=1, initial=0))
 
+    @property
+    def z(self) -> Array:
+        return wald.wald_columns(self.coef, self.std_err)["z"]
+
+    @property
+    def p_value(self) -> Array:
+        return wald.wald_columns(self.coef, self.std_err)["p_value"]
+
+    def conf_int(self, level: float = 0.95) -> Array:
+        """Wald intervals, terms by 2."""
+        columns = wald.wald_columns(self.coef, self.std_err, level)
+        return np.stack([columns["ci_low"], columns["ci_high"]], axis=-1)
+
+    def wald_test(self, terms: Any) -> wald.Test:
+        """Tests that coefficients are all zero: a term, a factor or a list of them. Or, for a
+        contrast matrix L, that `L @ coef` is."""
+        return wald.wald_test(self, self._finite_root(), terms)
+
+    def profile_conf_int(
+        self, X: Any = None, y: Any = None, *, level: float = 0.95, **data: Any
+    ) -> Array:
+        """Profile-likelihood intervals, terms by 2, from the data arguments that `fit` was given."""
+        return revisit.profile_conf_int(self, X, y, level, data)
+
+    def marginal_effects(
+        self, X: Any = None, y: Any = None, *, level: float = 0.95, **data: Any
+    ) -> Any:
+        """A data frame of each source variable's effect on the probability, averaged over the
+        rows of these data arguments. A factor's levels are compared with its reference."""
+        return revisit.marginal_effects(self, X, y, level, data)
+
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The log-odds of the event."""
         return self._predictor.predict(X, offset, probability=False)
@@ -122,9 +154,17 @@ class Fit:
         absent = np.isnan(log_odds) if self._predictor.drops_missing else None
         return labels(log_odds > cut, self.classes, absent)
 
+    def predict_interval(self, X: Any, level: float = 0.95, offset: Any = None) -> Array:
+        """Rows by 2: a Wald interval on the log-odds, as probabilities."""
+        return self._predictor.interval(X, offset, self._finite_root(), wald.critical_value(level))
+
     def summary(self) -> Summary:
         """The model as text, which a notebook shows as a table."""
         return Summary.of(self)
+
+    def table(self, odds_ratios: bool = False, level: float = 0.95) -> Any:
+        """The coefficients and their inference as a pandas data frame, indexed by term."""
+        return table(self, odds_ratios, level)
 
     def to_dict(self) -> dict[str, Any]:
         """The whole model as strict JSON values."""
@@ -145,12 +185,15 @@ class Fit:
         outcome = "converged" if self.converged else "not converged"
         return f"<Fit: {len(self.terms)} terms, {self.n_obs:,} observations, {outcome}>"
 
-    def _root(self) -> Array:
+    def _finite_root(self) -> Array:
         if self._covariance is None:
             raise ValueError(self._method.why_no_covariance())
+        return self._covariance.root
+
+    def _root(self) -> Array:
         if not (self.aliased or self._separated):
-            return self._covariance.root
-        root = np.pad(self._covariance.root, ((0, 0), (0, 1)))
+            return self._finite_root()
+        root = np.pad(self._finite_root(), ((0, 0), (0, 1)))
         root[~np.isfinite(self.coef)] = np.nan
         return root
 

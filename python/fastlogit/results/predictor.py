@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlogit.backends import choose_engine
+from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
 from fastlogit.data.arrays import require, require_finite
 from fastlogit.data.columns import as_series
@@ -40,6 +41,24 @@ class Predictor:
 
     def predict(self, X: Any, offset: Any, probability: bool) -> Array:
         return self.by_row(X, offset, lambda part: self.outputs(part, probability))
+
+    def interval(self, X: Any, offset: Any, root: Array, z: float) -> Array:
+        """A row on a separated side gets [0, 1], since its standard error has no bound."""
+
+        def compute(part: Part) -> Array:
+            log_odds = self.outputs(part, probability=False)
+            centred = Part(part.design, part.outcome, part.engine)
+            standard = centred.to_standard(root)
+            with serial_blas():
+                margin = z * np.sqrt(
+                    np.maximum(centred.kernel.quadratic_forms(standard @ standard.T), 0)
+                )
+            bounds = np.stack([log_odds - margin, log_odds + margin], axis=1)
+            bounds[np.isinf(log_odds)] = -np.inf, np.inf
+            part.engine.module.sigmoid(bounds.ravel(), bounds.ravel(), part.engine.threads)
+            return bounds
+
+        return self.by_row(X, offset, compute)
 
     def by_row(self, X: Any, offset: Any, compute: Callable[[Part], Array]) -> Array:
         """Computes on the complete rows. Others raise, or give NaN after `missing="drop"`."""

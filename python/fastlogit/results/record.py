@@ -14,21 +14,29 @@ class Statistics(NamedTuple):
     log_likelihood: float
     deviance: float
     null_deviance: float
+    fingerprint: int  # Of the outcomes.
 
 
 class Covariance(NamedTuple):
     kind: str
     root: Array  # Of the finite coefficients: cov = root @ root.T.
+    clusters: int | None
 
 
 class Method(NamedTuple):
     backend: str
     solver: str
     l2: float
+    firth: bool
     weight_type: str | None
+    named: dict[str, str]  # The formula, and the arguments that were given as column names.
+
+    @property
+    def penalised(self) -> bool:
+        return self.l2 > 0
 
     def why_no_covariance(self) -> str:
-        if self.l2:
+        if self.penalised:
             return (
                 "a penalised fit has no standard errors or p-values: the penalty biases the "
                 "coefficients, so tests and intervals around them are not valid. Fit without it"

@@ -43,7 +43,7 @@ def dump(fit: Any, strict: bool) -> State:
         "warnings": [[type(warning).__name__, str(warning)] for warning in fit.warnings],
         "covariance": covariance and covariance._asdict() | {"root": _listed(covariance.root)},
         "statistics": fit._statistics._asdict(),
-        "method": fit._method._asdict(),
+        "method": fit._method._asdict() | {"named": dict(fit._method.named)},
         "converged": descent.converged,
         "history": [None if values is None else _listed(values) for values in descent[1:]],
     }
@@ -187,12 +187,10 @@ def _load_coding(state: State, variables: tuple[Variable, ...]) -> Coding:
 def _record(kind: Any, fields: Mapping[str, Any]) -> Any:
     """A named tuple, with its plain fields checked against their annotations."""
     record = kind(**fields)
-    for name, expected in kind.__annotations__.items():
-        if "ndarray" not in str(expected) and "NDArray" not in str(expected):
-            _check(
-                isinstance(getattr(record, name), (int, float) if expected is float else expected),
-                name,
-            )
+    for name, annotation in kind.__annotations__.items():
+        if "ndarray" not in str(annotation).lower():
+            expected: Any = {float: (int, float), dict[str, str]: dict}.get(annotation, annotation)
+            _check(isinstance(getattr(record, name), expected), name)
     return record
 
 

@@ -1,12 +1,39 @@
-"""A fit as text and as notebook HTML."""
+"""A fit as a table of numbers, as text and as notebook HTML."""
 
 import html
 import math
 import textwrap
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastlogit.common import Array, optional
+from fastlogit.inference.wald import wald_columns
 
 if TYPE_CHECKING:
     from fastlogit.results.fit import Fit
+
+_MOST_ROWS = 2000
+_HEADINGS = {"std_err": "std err", "p_value": "P>|z|", "ci_low": "2.5%", "ci_high": "97.5%"}
+
+
+def table(fit: "Fit", odds_ratios: bool, level: float) -> Any:
+    pandas, columns = optional("pandas", "formula"), _columns(fit, level)
+    if odds_ratios:
+        columns.pop("std_err", None)  # It is that of the log-odds.
+        with np.errstate(over="ignore"):
+            columns = {"odds_ratio": np.exp(columns.pop("coef"))} | {
+                name: np.exp(values) if name.startswith("ci_") else values
+                for name, values in columns.items()
+            }
+    return pandas.DataFrame(columns, index=pandas.Index(fit.terms, name="term"))
+
+
+def _columns(fit: "Fit", level: float = 0.95) -> dict[str, Array]:
+    return {"coef": fit.coef} | (
+        wald_columns(fit.coef, fit.std_err, level) if fit._covariance else {}
+    )
 
 
 class Summary(str):
@@ -16,10 +43,17 @@ class Summary(str):
 
     @classmethod
     def of(cls, fit: "Fit") -> "Summary":
-        title = f"Logistic regression of {fit.classes[1]!r} against {fit.classes[0]!r}"
-        facts, table, notes = _facts(fit), _table(fit), [str(w) for w in fit.warnings]
-        summary = cls(_as_text(title, facts, table, notes))
-        summary._html = _as_html(title, facts, table, notes)
+        rows, notes = _rows(fit), [str(warning) for warning in fit.warnings]
+        if hidden := fit.coef.size + 1 - len(rows):
+            notes.insert(0, f"{hidden:,} further terms are not shown; table() has them all.")
+        parts = (
+            "Firth's logistic regression" if fit._method.firth else "Logistic regression",
+            _facts(fit),
+            rows,
+            notes,
+        )
+        summary = cls(_as_text(*parts))
+        summary._html = _as_html(*parts)
         return summary
 
     def __repr__(self) -> str:
@@ -29,69 +63,78 @@ class Summary(str):
         return self._html
 
 
-def _facts(fit: "Fit") -> list[tuple[str, str]]:
+def _facts(fit: "Fit") -> dict[str, str]:
     method, covariance, dropped = fit._method, fit._covariance, fit._statistics.dropped
     outcome = "converged" if fit.converged else "NOT converged"
-    facts = [
-        (
-            "Observations",
-            f"{fit.n_obs:,}" + f" ({dropped:,} incomplete rows dropped)" * (dropped > 0),
-        ),
-        ("Weights", method.weight_type or "none"),
-        ("Covariance", covariance.kind if covariance else "none"),
-        ("Solver", f"{method.solver}, {outcome} after {fit.n_iter} iterations"),
-        ("Log-likelihood", f"{fit.log_likelihood:,.3f}"),
-        ("Deviance", f"{fit.deviance:,.3f} (null {fit.null_deviance:,.3f})"),
-    ]
-    if method.l2:
-        facts.append(("Penalty", f"l2 = {method.l2:g}"))
+    facts = {"Formula": method.named["formula"]} if "formula" in method.named else {}
+    facts |= {
+        "Event": f"{fit.classes[1]!r}, against {fit.classes[0]!r}",
+        "Observations": f"{fit.n_obs:,}"
+        + f" ({dropped:,} incomplete rows dropped)" * (dropped > 0),
+        "Weights": method.weight_type or "none",
+        "Covariance": covariance.kind if covariance else "none",
+        "Solver": f"{method.solver}, {outcome} after {fit.n_iter} iterations",
+        "Log-likelihood": f"{fit.log_likelihood:,.3f}",
+        "Deviance": f"{fit.deviance:,.3f} (null {fit.null_deviance:,.3f})",
+    }
+    if covariance and covariance.clusters:
+        facts["Covariance"] += f" ({covariance.clusters:,} groups)"
+    if method.penalised:
+        facts["Penalty"] = f"l2 = {method.l2:g}"
     elif method.weight_type != "sampling":
-        facts.append(("AIC, BIC", f"{fit.aic:,.3f}, {fit.bic:,.3f}"))
+        facts["AIC, BIC"] = f"{fit.aic:,.3f}, {fit.bic:,.3f}"
     return facts
 
 
-def _table(fit: "Fit") -> list[list[str]]:
-    columns = {"coef": fit.coef}
-    if fit._covariance:
-        columns["std err"] = fit.std_err
-    rows = [
-        [
-            term,
-            *("" if math.isnan(values[j]) else f"{values[j]:.5g}" for values in columns.values()),
-        ]
-        for j, term in enumerate(fit.terms)
-    ]
-    return [["term", *columns], *rows]
+def _rows(fit: "Fit") -> list[list[str]]:
+    """The headings first. A very wide model shows its largest coefficients."""
+    columns = _columns(fit)
+    shown: Any = range(len(fit.terms))
+    if len(shown) > _MOST_ROWS:
+        shown = np.sort(np.argsort(-np.abs(fit.coef))[:50])
+    marks = dict.fromkeys(fit.aliased, "aliased") | dict.fromkeys(fit.separated, "separated")
+    rows = [["term", *(_HEADINGS.get(name, name) for name in columns)]]
+    for j in shown:
+        rows.append([fit.terms[j], *(_number(name, values[j]) for name, values in columns.items())])
+        if mark := marks.get(fit.terms[j]):
+            rows[-1][1] = f"{mark} {rows[-1][1]}".strip()
+    return rows
 
 
-def _as_text(
-    title: str, facts: list[tuple[str, str]], table: list[list[str]], notes: list[str]
-) -> str:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+def _number(column: str, value: float) -> str:
+    if math.isnan(value):
+        return ""
+    if column == "p_value":
+        return "<1e-16" if value < 1e-16 else f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
+    if column == "z":
+        return f"{value:.2f}"
+    return f"{value:.5f}" if 1e-3 <= abs(value) < 1e5 or value == 0 else f"{value:.3e}"
+
+
+def _as_text(title: str, facts: dict[str, str], rows: list[list[str]], notes: list[str]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in table
+        for row in rows
     ]
     lines.insert(1, "-" * len(lines[0]))
-    blocks = [title, "\n".join(f"{name:<16}{value}" for name, value in facts), "\n".join(lines)]
-    return "\n\n".join(blocks + [textwrap.fill(note, 88) for note in notes])
+    blocks = [title, "\n".join(f"{name:<16}{value}" for name, value in facts.items())]
+    return "\n\n".join([*blocks, "\n".join(lines), *(textwrap.fill(note, 88) for note in notes)])
 
 
-def _as_html(
-    title: str, facts: list[tuple[str, str]], table: list[list[str]], notes: list[str]
-) -> str:
+def _as_html(title: str, facts: dict[str, str], rows: list[list[str]], notes: list[str]) -> str:
     def cell(tag: str, text: str, side: str) -> str:
         return f'<{tag} style="text-align:{side};padding:2px 10px">{html.escape(text)}</{tag}>'
 
-    def row(cells: "list[str] | tuple[str, str]", tag: str = "td", side: str = "right") -> str:
+    def row(cells: Sequence[str], tag: str = "td", side: str = "right") -> str:
         rest = "".join(cell(tag, text, side) for text in cells[1:])
         return f"<tr>{cell('th', cells[0], 'left')}{rest}</tr>"
 
     # The classes keep a notebook's maths renderer away from a $ in a name.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{html.escape(title)}</strong></p>'
-        f"<table>{''.join(row(fact, side='left') for fact in facts)}</table><br>"
-        f"<table><thead>{row(table[0], 'th')}</thead>"
-        f"<tbody>{''.join(map(row, table[1:]))}</tbody></table>"
+        f"<table>{''.join(row(fact, side='left') for fact in facts.items())}</table><br>"
+        f"<table><thead>{row(rows[0], 'th')}</thead>"
+        f"<tbody>{''.join(map(row, rows[1:]))}</tbody></table>"
         f"{''.join(f'<p>{html.escape(note)}</p>' for note in notes)}</div>"
     )

@@ -4,6 +4,7 @@ from functools import partial
 
 from fastlogit.common import check_amount, check_choice
 from fastlogit.solvers.first_order import METHODS, first_order
+from fastlogit.solvers.firth import firth
 from fastlogit.solvers.fixed_rate import fixed_rate
 from fastlogit.solvers.newton import newton
 from fastlogit.solvers.task import Solver
@@ -11,9 +12,13 @@ from fastlogit.solvers.task import Solver
 _MAX_ITER = {"newton": 100, "bfgs": 2000, "lbfgs": 2000, "gradient": 10_000}
 
 
-def choose_solver(name: str, learning_rate: float | None) -> tuple[Solver, int]:
+def choose_solver(name: str, learning_rate: float | None, use_firth: bool) -> tuple[Solver, int]:
     """The solver, and how many iterations it gets by default."""
     check_choice("solver", name, tuple(_MAX_ITER))
+    if use_firth and name != "newton":
+        raise ValueError(f"firth=True has a solver of its own, and cannot use solver={name!r}")
+    if use_firth and learning_rate is None:
+        return firth, 200
     if learning_rate is None:
         return newton if name == "newton" else partial(first_order, METHODS[name]), _MAX_ITER[name]
     if name != "gradient":

@@ -1,7 +1,10 @@
 """A factored Hessian, scaled to a unit diagonal, so that pivots measure collinearity alone."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
+from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
 
 
@@ -24,6 +27,15 @@ class Cholesky:
     def solve(self, gradient: Array) -> Array:
         return self.from_white(self.to_white(gradient))
 
+    def inverse(self) -> Array:
+        from scipy.linalg.lapack import dtrtri
+
+        root = dtrtri(self._lower, lower=True)[0] * self._scale
+        return np.asarray(root.T @ root)
+
+    def log_determinant(self) -> float:
+        return 2 * float(np.log(self._lower.diagonal() / self._scale).sum())
+
     def to_white(self, gradient: Array) -> Array:
         """Into the coordinates in which the Hessian is the identity."""
         from scipy.linalg.blas import dtrsv
@@ -34,3 +46,20 @@ class Cholesky:
         from scipy.linalg.blas import dtrsv
 
         return self._scale * dtrsv(self._lower, step, lower=True, trans=True)
+
+
+def inverse_root(hessian: Array, held: tuple[int, ...] = ()) -> Array:
+    """R with R R' the inverse of the Hessian, and zero rows for held coefficients. It is all NaN
+    if there is no inverse."""
+    from scipy.linalg.lapack import dpotrf, dtrtri
+
+    if held:
+        free = np.delete(np.arange(len(hessian)), held)
+        root = np.zeros((len(hessian), len(free)))
+        if len(free):
+            root[free] = inverse_root(hessian[np.ix_(free, free)])
+        return root
+    # BLAS starts threads from about 50 terms, and they pay only from about 1,000.
+    with serial_blas() if 50 < len(hessian) < 1000 else nullcontext():
+        factor, failed = dpotrf(hessian)
+        return np.full_like(hessian, np.nan) if failed else np.asarray(dtrtri(factor)[0])

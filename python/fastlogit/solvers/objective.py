@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlogit.common import Array
-from fastlogit.solvers.rows import Rows, evaluate
+from fastlogit.solvers.rows import Rows, Sums, evaluate
 from fastlogit.solvers.task import Settings
 
 
@@ -41,17 +41,24 @@ class Objective:
         return 0.0 if self.settings.l2 is None else float(coef @ self._pull(coef)) / 2
 
     def at(self, coef: Array, hessian: bool = False) -> Point:
-        loss, gradient, curvature = evaluate(self.rows, coef, hessian)
-        l2, held = self.settings.l2, list(self.settings.held)
-        if l2 is not None:
-            loss, gradient = loss + self.penalty(coef), gradient + self._pull(coef)
-            if hessian:
-                curvature += np.diag(l2) if l2.ndim == 1 else l2
-        gradient[held] *= 0  # A NaN in a held column still shows.
-        if hessian and held:
-            curvature[held] = curvature[:, held] = 0
-            curvature[held, held] = self.total_weight
+        loss, gradient, curvature = self.sums(coef, hessian)
+        gradient[list(self.settings.held)] *= 0  # A NaN in a held column still shows.
+        if hessian:
+            self.hold(curvature)
         return Point(coef, loss, gradient, curvature)
+
+    def sums(self, coef: Array, hessian: bool) -> Sums:
+        loss, gradient, curvature = sums = evaluate(self.rows, coef, hessian)
+        if (l2 := self.settings.l2) is None:
+            return sums
+        if hessian:
+            curvature += np.diag(l2) if l2.ndim == 1 else l2
+        return Sums(loss + self.penalty(coef), gradient + self._pull(coef), curvature)
+
+    def hold(self, hessian: Array) -> None:
+        if held := list(self.settings.held):
+            hessian[held] = hessian[:, held] = 0
+            hessian[held, held] = self.total_weight
 
     def decrement(self, point: Point, step: Array) -> float:
         return math.sqrt(max(-float(point.gradient @ step) / self.total_weight, 0.0))

@@ -137,6 +137,12 @@ class Block {
     return {tile.data(), rows.padded(), layout_.dense, stride};
   }
 
+  kernels::Tile<double> pack() {
+    PerRow ones;
+    std::fill_n(ones.values, most_block_rows, 1.0);
+    return pack<double>(ones);
+  }
+
   const kernels::SparseBlock& sparse() const { return sparse_; }
 
   Rows rows;

@@ -19,13 +19,12 @@ inline Index perceptron_epoch(Sweep& sweep, const Column& y, const Index* order,
   Block block(layout);
   Vector slopes = layout.slopes(coef);
   double *const b = slopes.data(), *const sparse_b = b + layout.dense;
-  PerRow ones, label;
-  std::fill_n(ones.values, most_block_rows, 1.0);
+  PerRow label;
   Index mistakes = 0;
   for (Index first = 0; first < rows && sweep.team.proceed(0); first += layout.block_rows) {
     block.load(rows_from(first), rows_from(first + layout.block_rows));
     y.copy<double>(block.rows, label);
-    const kernels::Tile<double> tile = block.pack<double>(ones);
+    const kernels::Tile<double> tile = block.pack();
     const kernels::SparseBlock sparse = block.sparse();
     for (Index i = 0; i < block.rows.count; ++i) {
       const double* x = tile.data + i * tile.stride;

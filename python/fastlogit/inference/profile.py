@@ -1,0 +1,108 @@
+"""Profile-likelihood intervals: where the best loss, with one coefficient pinned, is z^2 / 2 above
+the optimum's."""
+
+import math
+
+import numpy as np
+
+from fastlogit.backends.blas import serial_blas
+from fastlogit.common import Array
+from fastlogit.solvers.basis import Basis, find_basis
+from fastlogit.solvers.cholesky import Cholesky
+from fastlogit.solvers.firth import FirthObjective
+from fastlogit.solvers.objective import Objective, Point, line_search
+from fastlogit.solvers.optimum import Optimum
+from fastlogit.solvers.problem import Problem
+from fastlogit.solvers.task import Settings
+
+
+@serial_blas()
+def profile_intervals(
+    problem: Problem, optimum: Optimum, coef: Array, z: float, firth: bool
+) -> Array:
+    """Terms by 2. `coef` is as reported: NaN and infinite entries mark the special terms."""
+    bounds = np.full((len(coef), 2), np.nan)
+    with np.errstate(all="ignore"):
+        objective, terms = _objective(problem, optimum.basis, firth)
+        best = objective.at(optimum.summary.coef, hessian=True)
+        hessian = Cholesky(best.hessian, 1e-14)
+        for j in np.flatnonzero(np.isfinite(coef)):
+            reach = z * math.sqrt(terms[j] @ hessian.solve(terms[j]))
+            bounds[j] = [
+                s * _bound(objective, best, best.loss, s * terms[j], reach, z) for s in (-1, 1)
+            ]
+        if optimum.boundaries:
+            _separated_bounds(problem, optimum, coef, best.loss, z, bounds)
+    return bounds
+
+
+def _objective(problem: Problem, basis: Basis, firth: bool) -> tuple[Objective, Array]:
+    """The loss, and each term's coefficient as a linear function of the loss's coordinates."""
+    kind = FirthObjective if firth else Objective
+    terms = problem.rows.sample.to_user(basis.to_source(np.eye(len(basis.rows.sample.scaling[0]))))
+    terms[:, list(basis.held)] = 0
+    return kind(basis.rows, Settings(held=basis.held), problem.totals.weight), terms
+
+
+def _separated_bounds(
+    problem: Problem, optimum: Optimum, coef: Array, lowest: float, z: float, bounds: Array
+) -> None:
+    """A separated term is bounded on one side at most. The search comes in from far out."""
+    sample = problem.rows.sample
+    basis = find_basis(problem.rows, (*problem.held, *optimum.aliased))
+    objective, terms = _objective(problem, basis, firth=False)
+    direction = np.zeros(len(optimum.coef))
+    for boundary in optimum.boundaries:
+        direction = 10 * direction + boundary.direction
+    far = objective.at(basis.from_source(optimum.coef + 10 * direction), hessian=True)
+    aliased = np.isin(np.arange(sample.design.size)[sample.design.slots], optimum.aliased)
+    bounds[~np.isfinite(coef) & ~aliased] = -np.inf, np.inf
+    for j in np.flatnonzero(np.isinf(coef)):
+        side, reach = -np.sign(coef[j]), 5 * abs(sample.to_user(direction)[j])
+        bounds[j, int(side > 0)] = side * _bound(objective, far, lowest, side * terms[j], reach, z)
+
+
+def _bound(
+    objective: Objective, point: Point, lowest: float, term: Array, reach: float, z: float
+) -> float:
+    """The largest value of `term @ coef` in the interval, by Newton's method on the square root of
+    the excess loss, which is nearly linear in it."""
+    origin = low = float(term @ point.coef)
+    high, value = math.inf, origin + reach
+    for _ in range(60):
+        point, loss, slope = _pinned(objective, point, term, value, lowest + z * z / 2)
+        root = math.sqrt(2 * max(loss - lowest, 0))
+        low, high = (value, high) if root < z else (low, value)
+        guess = value + (z - root) * root / slope if slope > 0 and root > 0 else math.inf
+        if abs(root - z) < 1e-5:
+            return guess
+        if high < math.inf:
+            value = guess if low < guess < high else (low + high) / 2
+        elif (value := min(guess, origin + 2 * (value - origin))) > origin + 1000 * reach:
+            return math.inf
+    return math.nan
+
+
+def _pinned(
+    objective: Objective, point: Point, term: Array, value: float, goal: float
+) -> tuple[Point, float, float]:
+    """Minimises with `term @ coef` held at `value`, just well enough to tell the loss from `goal`.
+    Also gives that loss and its slope in `value`."""
+    along = Cholesky(point.hessian, 1e-14).solve(term)
+    point = objective.at(point.coef + along * (value - term @ point.coef) / (term @ along), True)
+    for _ in range(100):
+        hessian = Cholesky(point.hessian, 1e-14)
+        along, free = hessian.solve(term), hessian.solve(point.gradient)
+        slope = float(term @ free / (term @ along))
+        step = slope * along - free
+        gain = -float(point.gradient @ step) / 2
+        if gain < min(1e-3, 1e-3 * abs(point.loss - goal)) + 1e-11:
+            return (
+                point._replace(coef=point.coef + step, gradient=slope * term),
+                point.loss - gain,
+                slope,
+            )
+        if (lower := line_search(objective, point, step, stretch=False)) is None:
+            break
+        point = lower
+    return point, point.loss, slope

@@ -1,0 +1,128 @@
+"""Tests and intervals from the normal approximation, and the likelihood-ratio test."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastlogit.common import Array, check_amount, listing
+from fastlogit.data.arrays import as_numbers
+from fastlogit.data.encoding import Encoding, TableEncoding
+
+if TYPE_CHECKING:
+    from fastlogit.results.fit import Fit
+
+
+class Test(NamedTuple):
+    """A chi-squared test."""
+
+    statistic: float
+    df: int
+    p_value: float
+
+    @classmethod
+    def of(cls, statistic: float, df: int) -> "Test":
+        from scipy.special import chdtrc
+
+        return cls(float(statistic), int(df), float(chdtrc(df, statistic)))
+
+
+def critical_value(level: float) -> float:
+    from scipy.special import ndtri
+
+    if check_amount("level", level, positive=True) >= 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+    return float(-ndtri((1 - level) / 2))
+
+
+def wald_columns(estimate: Array, std_err: Array, level: float = 0.95) -> dict[str, Array]:
+    from scipy.special import ndtr
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        z, margin = estimate / std_err, critical_value(level) * std_err
+    return {
+        "std_err": std_err,
+        "z": z,
+        "p_value": 2 * ndtr(-np.abs(z)),
+        "ci_low": estimate - margin,
+        "ci_high": estimate + margin,
+    }
+
+
+def wald_test(fit: "Fit", root: Array, hypothesis: Any) -> Test:
+    """`root` is that of the finite coefficients."""
+    contrasts, coef = _contrasts(fit, hypothesis), fit.coef.ravel()
+    if (unusable := contrasts.any(axis=0) & ~np.isfinite(coef)).any():
+        names = listing(fit.terms[j % len(fit.terms)] for j in np.flatnonzero(unusable))
+        raise ValueError(f"a Wald test needs finite estimates, which {names} lack. Use lr_test")
+    spread = contrasts @ root
+    lengths = np.linalg.norm(spread, axis=1)[:, None]
+    if not (lengths > 0).all():
+        raise ValueError("the hypothesis is empty, or has no variance to test it against")
+    directions, sizes, _ = np.linalg.svd(spread / lengths, full_matrices=False)
+    df = np.linalg.matrix_rank(contrasts / np.linalg.norm(contrasts, axis=1)[:, None])
+    if df > len(sizes) or sizes[df - 1] < (
+        1e-7 if fit._covariance and fit._covariance.clusters else 1e-13
+    ):
+        raise ValueError("the covariance cannot support so many restrictions: too few clusters?")
+    scores = (contrasts / lengths @ np.nan_to_num(coef, posinf=0, neginf=0)) @ directions[:, :df]
+    return Test.of(np.sum((scores / sizes[:df]) ** 2), df)
+
+
+def _contrasts(fit: "Fit", hypothesis: Any) -> Array:
+    names = [hypothesis] if isinstance(hypothesis, str) else hypothesis
+    if isinstance(names, Iterable) and all(isinstance(name, str) for name in names):
+        chosen = {term for name in names for term in _terms_of(name, fit._predictor.encoding)}
+        if not (chosen := chosen.difference(fit.aliased)):
+            raise ValueError("there is no term to test: none was named, or all are aliased")
+        mask = np.resize([term in chosen for term in fit.terms], fit.coef.size)
+        return np.asarray(np.flatnonzero(mask)[:, None] == np.arange(len(mask)), float)
+    matrix = np.atleast_2d(as_numbers(hypothesis, "the contrast matrix")).astype(float)
+    if matrix.shape[1:] != (fit.coef.size,) or not np.isfinite(matrix).all() or not matrix.any():
+        raise ValueError(f"a contrast matrix needs {fit.coef.size} finite columns, not all zero")
+    return matrix[matrix.any(axis=1)]
+
+
+def _terms_of(name: str, encoding: Encoding) -> list[str]:
+    """A term, an effect as the formula writes it, or the main effects of a column."""
+    if name in encoding.terms:
+        return [name]
+    if isinstance(encoding, TableEncoding):
+
+        def sources(effect: Any) -> set[str]:
+            return {s for c in effect.codings for s in encoding.variables[c.variable].sources}
+
+        effects = [effect for effect in encoding.effects if effect.name == name]
+        effects = effects or [e for e in encoding.effects if sources(e) == set(name.split(":"))]
+        if effects:
+            return [term for effect in effects for term in effect.terms]
+    raise ValueError(
+        f"the model has no term or factor {name!r}. It has {listing(encoding.terms, 20)}"
+    )
+
+
+def lr_test(small: "Fit", large: "Fit") -> Test:
+    """The likelihood-ratio test of a model against a larger one, fitted to the same rows."""
+    for fit in small, large:
+        method, kind = fit._method, fit._covariance and fit._covariance.kind
+        if method.penalised or method.firth:
+            raise ValueError("lr_test does not hold for a penalised fit, Firth's included")
+        if method.weight_type == "sampling" or kind not in (None, "model"):
+            raise ValueError(
+                "lr_test assumes the model's own variance, so it does not hold with sampling "
+                "weights or robust or clustered errors. Use wald_test"
+            )
+        if not fit.converged:
+            raise ValueError("lr_test needs fits that have converged")
+    if small.n_obs != large.n_obs or small._statistics.fingerprint != large._statistics.fingerprint:
+        raise ValueError(
+            f"the fits have different rows ({small.n_obs:,} and {large.n_obs:,} observations), or "
+            "differ in row order, response or weights. Drop incomplete rows before both fits"
+        )
+    df = large._statistics.rank - small._statistics.rank
+    gain = 2 * (large.log_likelihood - small.log_likelihood)
+    used = [getattr(fit._predictor.encoding, "sources", None) for fit in (small, large)]
+    apart = used[0] is not None and used[1] is not None and not set(used[0]) <= set(used[1])
+    if df <= 0 or apart or gain < -1e-9 * (1 + abs(small.log_likelihood)):
+        raise ValueError("the first model must be nested in the second: lr_test(small, large)")
+    return Test.of(max(gain, 0), df)

@@ -1,0 +1,55 @@
+"""From an optimum to a `Fit`."""
+
+import numpy as np
+
+from fastlogit.inference.covariance import covariance_root
+from fastlogit.results.diagnosis import Diagnosis, diagnose
+from fastlogit.results.fit import Fit
+from fastlogit.results.predictor import Placement, Predictor
+from fastlogit.results.record import Covariance, Descent, Method, Statistics
+from fastlogit.solvers.optimum import Optimum
+from fastlogit.solvers.problem import Problem
+from fastlogit.solvers.task import Stop
+
+
+def build_fit(
+    problem: Problem, optimum: Optimum, method: Method, cov: str | None, placement: Placement
+) -> Fit:
+    data, sums, to_user = problem.data, problem.totals, problem.rows.sample.to_user
+    converged, loss = optimum.summary.stop == Stop.CONVERGED, optimum.summary.loss
+    ordinary = converged and not optimum.aliased and not optimum.boundaries
+    found = Diagnosis() if ordinary else diagnose(optimum, data.encoding.terms)
+    coef, covariance = to_user(optimum.coef), None
+    if cov is not None:
+        root, clusters = covariance_root(problem, optimum, cov)
+        covariance = Covariance(cov, to_user(root), clusters)
+    statistics = Statistics(
+        problem.n_obs,
+        data.dropped or 0,
+        problem.size - len(found.aliased),
+        sums.log_binomial - loss,
+        max(2 * (loss - sums.saturated_loss), 0.0),
+        max(2 * (problem.baseline.loss - sums.saturated_loss), 0.0),
+        problem.fingerprint(),
+    )
+    descent = Descent(
+        converged,
+        np.array(optimum.objectives) / sums.weight,
+        np.array(optimum.seconds),
+        to_user(np.array(optimum.path).T).T if optimum.path else None,
+    )
+    offset = data.named.get("offset", data.outcome.offset is not None)
+    predictor = Predictor(
+        data.encoding, coef, found.boundaries, offset, data.dropped is not None, placement
+    )
+    return Fit(
+        data.classes,
+        found.aliased,
+        found.warnings,
+        found.separated,
+        predictor,
+        covariance,
+        statistics,
+        method,
+        descent,
+    )
