@@ -50,3 +50,35 @@ def dense(
         X, spread = rng.standard_normal((rows, columns)), np.ones(columns)
     y = outcomes(X @ (rng.standard_normal(columns) / spread), rate, rng)
     return np.asarray(X, dtype, order), y  # type: ignore[call-overload]
+
+
+def text_like(rows: int, columns: int, words: int, seed: int = 0) -> tuple[Any, Array]:
+    """tf-idf rows of unit length, with word frequencies that follow Zipf's law."""
+    from scipy import sparse
+
+    rng = np.random.default_rng(seed)
+    drawn = (10 * (1 + columns / 10) ** rng.random(rows * words) - 10).astype(np.int32)
+    starts = np.arange(rows + 1, dtype=np.int32) * words
+    X = sparse.csr_matrix((np.ones(len(drawn)), drawn, starts), (rows, columns))
+    X.sum_duplicates()
+    X.data *= 1 + np.log(rows / (1 + np.bincount(X.indices, minlength=columns)))[X.indices]
+    X.data /= np.sqrt(np.add.reduceat(X.data**2, X.indptr[:-1])).repeat(np.diff(X.indptr))
+    return X, outcomes(X @ (rng.standard_normal(columns) * (rng.random(columns) < 0.1)), 0.35, rng)
+
+
+def correlated(rows: int, columns: int, seed: int = 0) -> tuple[Array, Array]:
+    """Standardised, with neighbours correlated at 0.8, and a tenth of the columns in the truth."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((columns, rows)).T
+    for j in range(1, columns):
+        X[:, j] = 0.8 * X[:, j - 1] + 0.6 * X[:, j]
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    return X, outcomes(X @ (rng.standard_normal(columns) * (rng.random(columns) < 0.1)), 0.35, rng)
+
+
+def several_classes(rows: int, columns: int, classes: int, seed: int = 0) -> tuple[Array, Array]:
+    rng = np.random.default_rng(seed)
+    X, spread = messy_columns(rows, columns, rng)
+    scores = X @ (rng.standard_normal((columns, classes)) / spread[:, None])
+    scores = (scores - scores.mean(axis=0)) / scores.std(axis=0)
+    return np.ascontiguousarray(X), (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)

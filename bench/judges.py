@@ -34,3 +34,16 @@ def relative_to(truth: Any) -> Judge:
 
 def distance(truth: Any, unit: Any, answer: Any) -> float:
     return float(np.nan_to_num(np.max(np.abs(answer - truth) / unit), nan=np.inf))
+
+
+def objective(X: Any, y: Any, l1: Any, l2: float, coef: Any) -> Any:
+    """Of one fit, or of a path of them with an `l1` for each."""
+    coef = np.atleast_2d(coef)
+    z, slopes = X @ coef[:, 1:].T + coef[:, 0], coef[:, 1:]
+    loss = np.logaddexp(0, z).sum(axis=0) - y @ z
+    return loss + l1 * np.abs(slopes).sum(axis=1) + l2 / 2 * (slopes**2).sum(axis=1)
+
+
+def excess(X: Any, y: Any, l1: Any, l2: float, lowest: Any, coef: Any) -> float:
+    """How far above the lowest objective, relative to it."""
+    return float(np.max(objective(X, y, l1, l2, coef) / lowest - 1))

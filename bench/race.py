@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import venv
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ import workloads
 from contest import Result, Workload
 
 # These have no build for some platforms. A race goes on without them.
-OPTIONAL_PEERS = ["scikit-learn-intelex", "fastlr", "firthmodels"]
+OPTIONAL_PEERS = ["scikit-learn-intelex", "fastlr", "firthmodels", "skglm"]
 
 
 def arguments() -> argparse.Namespace:
@@ -54,6 +55,9 @@ def install_peers() -> None:
     for peer in OPTIONAL_PEERS:
         if subprocess.call([sys.executable, "-m", "pip", "install", "--quiet", peer]):
             print(f"{peer} does not install here, and is left out")
+    if not (python := contest.python_of("adelie")).exists():  # It needs NumPy 1.
+        venv.create(python.parent.parent, with_pip=True)
+        subprocess.call([python, "-m", "pip", "install", "--quiet", "numpy<2", "adelie"])
 
 
 def read_seconds(X: Any) -> float | None:

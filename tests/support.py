@@ -147,3 +147,10 @@ def people(rows, seed=0):
     )
     log_odds = (frame.age - 50) / 20 + (frame.city == "Lima") - frame.member
     return frame.assign(bought=np.where(draw(log_odds.to_numpy(float), seed), "yes", "no"))
+
+
+def several(rows, columns=4, classes=4):
+    X, _ = base(rows, columns)
+    rng = np.random.default_rng(1)
+    scores = (X - X.mean(axis=0)) @ rng.normal(size=(columns, classes)) / np.sqrt(columns)
+    return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)

@@ -35,9 +35,7 @@ def assert_by_term(model, found, expected):
     )
 
 
-@pytest.mark.parametrize(
-    "name", [n for n in cases_with("coef") if "l1" not in R_CASES[n]["options"]]
-)
+@pytest.mark.parametrize("name", cases_with("coef"))
 def test_coefficients_and_fit_statistics(name):
     model, expected = fit_case(name)
     assert_by_term(model, model.coef, expected["coef"])

@@ -68,3 +68,10 @@ def test_calibration(ax):
     predicted, observed = ax.lines[0].get_data()
     assert observed.mean() == pytest.approx((frame.bought == "yes").mean())
     np.testing.assert_allclose(observed, predicted, atol=0.02)
+
+
+def test_path(ax):
+    path = fl.fit_path(*base(300), strengths=9, cv=3)
+    fl.plot.path(path, ax=ax)
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), path.coef[::-1, 1])
+    assert legend(ax)[::4] == ["x0", "best"]

@@ -96,7 +96,7 @@ def test_without_the_core_and_with_nowhere_to_cache(tmp_path):
     package = tmp_path / "fastlogit"
     skipped = shutil.ignore_patterns("_core_*", "__pycache__")
     shutil.copytree(Path(fl.__file__).parent, package, ignore=skipped)
-    (blocked := package / "backends" / "__pycache__").touch()
+    (blocked := package / "backends" / "fallback" / "__pycache__").touch()
     code = f"""
         import sys
         sys.meta_path[:] = [f for f in sys.meta_path if "editable" not in type(f).__module__]

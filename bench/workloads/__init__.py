@@ -1,9 +1,9 @@
 """Every race, by name."""
 
-from workloads import arrays, blocks, frames, inference
+from workloads import arrays, blocks, estimators, frames, inference, penalised
 
 ALL = {
     workload.name: workload
-    for module in (arrays, blocks, frames, inference)
+    for module in (arrays, blocks, frames, inference, penalised, estimators)
     for workload in module.WORKLOADS
 }

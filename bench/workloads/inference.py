@@ -36,7 +36,7 @@ def glum(X: Any, y: Any) -> Call:
     return call
 
 
-def firthmodels(backend: str, X: Any, y: Any) -> Call:
+def firthmodels(backend: Any, X: Any, y: Any) -> Call:
     from firthmodels import FirthLogisticRegression
 
     model = partial(FirthLogisticRegression, backend=backend)

@@ -2,6 +2,8 @@
 #include "fastlogit/model/influence.hpp"
 #include "fastlogit/model/perceptron.hpp"
 #include "fastlogit/model/predict.hpp"
+#include "fastlogit/model/products.hpp"
+#include "fastlogit/solvers/coordinate_descent.hpp"
 #include "fastlogit/solvers/minimize.hpp"
 #include "views.hpp"
 
@@ -28,6 +30,17 @@ struct Kernel {
     Sweep sweep(design, scaling, team);
     return work(sweep);
   }
+
+  // Runs work(evaluator) for the outcome's likelihood.
+  template <class Work>
+  auto with_model(py::handle outcome, double event_rate, Work work) const {
+    const Response rows = response(outcome);
+    const Index classes = outcome.attr("classes").cast<Index>();
+    return run([&](Sweep& sweep) {
+      return classes ? work(Softmax(sweep, rows, classes, event_rate))
+                     : work(Binomial(sweep, rows, event_rate));
+    });
+  }
 };
 
 Kernel bare_rows(Index rows, int threads) {
@@ -37,8 +50,8 @@ Kernel bare_rows(Index rows, int threads) {
 }
 
 py::tuple evaluate(const Kernel& kernel, py::handle outcome, const Vector& coef, bool hessian) {
-  Sums sums = kernel.run([&, rows = response(outcome)](Sweep& sweep) {
-    return Binomial(sweep, rows).evaluate(coef, {hessian ? Curvature::exact : Curvature::none}, {});
+  Sums sums = kernel.with_model(outcome, 0, [&](Evaluator&& model) {
+    return model.evaluate(coef, {hessian ? Curvature::exact : Curvature::none}, {});
   });
   return py::make_tuple(sums.loss, std::move(sums.gradient),
                         hessian ? py::cast(std::move(sums.hessian)) : py::none());
@@ -46,8 +59,8 @@ py::tuple evaluate(const Kernel& kernel, py::handle outcome, const Vector& coef,
 
 double largest_move(const Kernel& kernel, py::handle outcome, const Vector& coef,
                     const Vector& step) {
-  return kernel.run([&, rows = response(outcome)](Sweep& sweep) {
-    return Binomial(sweep, rows).largest_move(coef, step, 1, exact_saturation);
+  return kernel.with_model(outcome, 0, [&](Evaluator&& model) {
+    return model.largest_move(coef, step, 1, exact_saturation);
   });
 }
 
@@ -59,6 +72,31 @@ py::tuple predictions(const Kernel& kernel, const Vector& coef, py::handle offse
         return predict(sweep, coef, shift, probability, to);
       });
   return py::make_tuple(out, finite);
+}
+
+py::tuple class_predictions(const Kernel& kernel, const Vector& coef, bool probability) {
+  py::array_t<double> out({kernel.design.rows, coef.size() / kernel.design.terms()});
+  const bool finite = kernel.run([&, to = out.mutable_data()](Sweep& sweep) {
+    return predict_classes(sweep, coef, probability, to);
+  });
+  return py::make_tuple(out, finite);
+}
+
+Vector product(const Kernel& kernel, py::handle curvature, const Vector& v) {
+  return kernel.run([&, weights = column(curvature)](Sweep& sweep) {
+    return hessian_product(sweep, weights, v);
+  });
+}
+
+Vector class_product(const Kernel& kernel, py::handle probabilities, py::handle weights,
+                     const Vector& v) {
+  return kernel.run([&, p = pointer<double>(probabilities), w = column(weights)](Sweep& sweep) {
+    return softmax_product(sweep, p, w, v);
+  });
+}
+
+Vector diagonal(const Kernel& kernel, py::handle weights) {
+  return kernel.run([w = column(weights)](Sweep& sweep) { return squares(sweep, w); });
 }
 
 py::array forms(const Kernel& kernel, const Eigen::Ref<const Matrix>& form) {
@@ -92,6 +130,7 @@ NewtonOptions newton_options(py::handle settings) {
   read("max_iter", options.max_iter);
   read("start", options.start);
   read("l2", options.l2);
+  read("gauge", options.gauge);
   read("held", options.held);
   read("want_hessian", options.want_hessian);
   read("trace", options.trace);
@@ -114,8 +153,7 @@ py::tuple solve(const Kernel& kernel, py::handle outcome, py::handle null, py::h
       py::gil_scoped_acquire gil;
       watch(iteration, objective);
     };
-  Summary summary = kernel.run([&, rows = response(outcome)](Sweep& sweep) {
-    Binomial model(sweep, rows, event_rate);
+  Summary summary = kernel.with_model(outcome, event_rate, [&](Evaluator&& model) {
     return minimize(model, baseline, options, watcher);
   });
   const auto or_none = [](auto& array) {
@@ -176,12 +214,17 @@ void define(py::module_& module) {
       .def("evaluate", evaluate)
       .def("largest_move", largest_move)
       .def("predict", predictions)
+      .def("predict_classes", class_predictions)
+      .def("hessian_product", product)
+      .def("softmax_product", class_product)
+      .def("squares", diagonal)
       .def("quadratic_forms", forms)
       .def("group_sums", sums_by_group)
       .def("perceptron_epoch", perceptron)
       .def("minimize", solve);
   module.def("sigmoid", elementwise<simd::sigmoid>);
   module.def("log_sigmoid", elementwise<simd::log_sigmoid>);
+  module.def("descend_coordinates", descend_coordinates, py::call_guard<py::gil_scoped_release>());
   module.def("log_loss", log_loss);
   module.def("instruction_sets", instruction_sets);
   module.attr("compiler") = FASTLOGIT_COMPILER;

@@ -8,6 +8,7 @@ from fastlogit.backends import __version__, build_info
 from fastlogit.functions import log_loss, log_sigmoid, sigmoid
 from fastlogit.inference.wald import lr_test
 from fastlogit.likelihood import Likelihood
+from fastlogit.path import Path, fit_path
 from fastlogit.perceptron import Perceptron, perceptron
 from fastlogit.results.fit import Fit
 from fastlogit.warnings import (
@@ -23,11 +24,13 @@ __all__ = [
     "Fit",
     "FitWarning",
     "Likelihood",
+    "Path",
     "Perceptron",
     "SeparationWarning",
     "__version__",
     "build_info",
     "fit",
+    "fit_path",
     "log_loss",
     "log_sigmoid",
     "lr_test",
@@ -37,7 +40,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Lets `fastlogit.plot` be used without importing it first."""
-    if name == "plot":
+    """Lets the optional modules be used without importing them first."""
+    if name in ("plot", "sklearn"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

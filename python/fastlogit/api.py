@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array, check_amount, check_choice, check_count
 from fastlogit.data.arrays import as_coefficients
@@ -12,9 +14,10 @@ from fastlogit.inference.covariance import KINDS
 from fastlogit.progress import Progress
 from fastlogit.results.build import build_fit
 from fastlogit.results.fit import Fit
-from fastlogit.results.predictor import Placement
+from fastlogit.results.predictor import Placement, reported
 from fastlogit.results.record import Method
 from fastlogit.solvers.choice import choose_solver
+from fastlogit.solvers.penalty import Penalty
 from fastlogit.solvers.problem import Problem
 from fastlogit.solvers.task import Settings
 
@@ -31,8 +34,12 @@ def fit(
     weight_type: str | None = None,
     trials: Any = None,
     offset: Any = None,
+    l1: float = 0,
     l2: float = 0,
+    penalty_factor: Any = None,
+    standardize: bool = False,
     firth: bool = False,
+    multinomial: bool = False,
     cov: str | None = "auto",
     cluster: Any = None,
     missing: str = "raise",
@@ -47,11 +54,25 @@ def fit(
     progress: bool | None = None,
     context: Mapping[str, Any] | None = None,
 ) -> Fit:
-    """Fits a logistic regression by minimising `-log_likelihood + l2/2 * sum(b**2)`."""
-    l2, tol = check_amount("l2", l2), check_amount("tol", tol, positive=True)
+    """Fits a logistic regression by maximum likelihood.
+
+    Call it as `fit(X, y)` with an array, a sparse matrix or a data frame, or as
+    `fit(formula, data)`. It minimises `-log_likelihood + l1 * sum(|b|) + l2/2 * sum(b**2)`, summed
+    over the rows, with the intercept free. docs/reference.md describes every option.
+    """
+    l1, l2, tol = (
+        check_amount("l1", l1),
+        check_amount("l2", l2),
+        check_amount("tol", tol, positive=True),
+    )
     check_choice("firth", firth, (True, False))
-    if firth and l2:
+    if firth and (l1 or l2):
         raise ValueError("firth=True is itself a penalty, and cannot be combined with another")
+    if l1 and solver != "newton":
+        raise ValueError(f"l1 needs the default solver: solver={solver!r} cannot reach exact zeros")
+    if multinomial and (firth or learning_rate is not None or cov == "hc3"):
+        option = "firth" if firth else "cov='hc3'" if cov == "hc3" else "learning_rate"
+        raise ValueError(f"{option} does not apply with multinomial=True")
     minimize, usual_max_iter = choose_solver(solver, learning_rate, firth)
     max_iter = usual_max_iter if max_iter is None else check_count("max_iter", max_iter, 0)
     engine = choose_engine(backend, threads)
@@ -64,23 +85,28 @@ def fit(
         trials=trials,
         offset=offset,
         cluster=cluster,
+        multinomial=multinomial,
         missing=missing,
         context=context,
     )
     problem = Problem(dataset, engine, weight_type)
-    method = Method(engine.name, solver, l2, bool(firth), problem.weight_type, dataset.named)
+    method = Method(engine.name, solver, l1, l2, bool(firth), problem.weight_type, dataset.named)
     cov = _covariance_kind(cov, method, cluster is not None)
     with Progress(progress) as bar:
         settings = Settings(
             tol,
             max_iter,
             _start(start, problem),
-            problem.penalty(l2),
-            problem.held,
+            held=problem.held,
             want_hessian=cov is not None,
             trace=bool(trace),
             watch=bar.iteration,
         )
+        if l1 or l2:
+            penalty = Penalty(problem.rows, dataset.encoding, penalty_factor, standardize)
+            settings = penalty.applied(settings, l1, l2)
+            if penalty_factor is not None:
+                problem.free_fit(penalty.factors)
         optimum = problem.solve(minimize, settings)
     result = build_fit(problem, optimum, method, cov, Placement(backend, threads))
     for warning in result.warnings:
@@ -104,7 +130,12 @@ def _covariance_kind(cov: str | None, method: Method, clustered: bool) -> str | 
 def _start(start: Any, problem: Problem) -> Array | None:
     if start is None:
         return None
+    sample, terms = problem.rows.sample, problem.data.encoding.terms
+    blocks = max(sample.blocks - 1, 1)
     if isinstance(start, Fit):
-        known = dict(zip(start.terms, start._predictor.coef, strict=True))
-        start = [known.get(term, 0.0) for term in problem.data.encoding.terms]
-    return problem.rows.sample.to_standard(as_coefficients(start, "start", problem.size))
+        earlier = np.atleast_2d(reported(start._predictor.coef, start._multinomial))
+        known = dict(zip(start.terms, earlier.T, strict=True))
+        start = np.transpose([known.get(term, np.zeros(len(earlier))) for term in terms])
+    coef = as_coefficients(np.ravel(start), "start", problem.size).reshape(blocks, -1)
+    reference = np.zeros(sample.design.size * (sample.blocks > 1))
+    return np.concatenate([reference, *map(sample.to_standard, coef)])

@@ -8,6 +8,7 @@ from fastlogit.backends import choose_engine
 from fastlogit.common import Array
 from fastlogit.data.arrays import as_coefficients
 from fastlogit.data.dataset import read_dataset
+from fastlogit.data.design import require_room_for_hessian
 from fastlogit.data.outcome import totals
 from fastlogit.solvers.rows import Part
 
@@ -25,6 +26,8 @@ class Likelihood:
     def __init__(
         self, X: Any, y: Any, *, threads: int | None = None, backend: str | None = None, **data: Any
     ) -> None:
+        if data.get("multinomial"):
+            raise ValueError("Likelihood is that of two classes, and takes no multinomial=True")
         dataset = read_dataset(X, y, **data)
         self.terms, self.classes = dataset.encoding.terms, dataset.classes
         self._part = Part.unscaled(dataset.design, dataset.outcome, choose_engine(backend, threads))
@@ -48,7 +51,7 @@ class Likelihood:
         """All three from one pass over the rows."""
         design = self._part.design
         if hessian:
-            design.require_room_for_hessian()
+            require_room_for_hessian(len(self.terms))
         coef = design.in_slots(as_coefficients(b, "b", len(self.terms)))
         loss, gradient, curvature = self._part.evaluate(coef, hessian)
         at = design.slots

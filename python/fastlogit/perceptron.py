@@ -9,7 +9,7 @@ import numpy as np
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array, check_amount, check_count, frozen
 from fastlogit.data.dataset import read_dataset
-from fastlogit.data.outcome import require_both_classes, totals
+from fastlogit.data.outcome import require_every_class, totals
 from fastlogit.results.predictor import Placement, Predictor, labels
 from fastlogit.solvers.rows import Part
 from fastlogit.warnings import ConvergenceWarning
@@ -68,7 +68,7 @@ def perceptron(
     design, is_event = data.design, data.outcome.y
     if is_event.dtype != bool:
         raise ValueError("y holds proportions, but the perceptron needs two labels")
-    require_both_classes(totals(data.outcome), data.classes)
+    require_every_class(totals(data.outcome), data.classes)
     kernel = Part.unscaled(design, data.outcome, choose_engine(backend, 1)).kernel
     rng = None if seed is None else np.random.default_rng(seed)
     coef, history = np.zeros(design.size), list[int]()

@@ -11,6 +11,7 @@ from fastlogit.data.columns import Categories, as_series, missing_values
 from fastlogit.data.encoding import TableEncoding
 from fastlogit.data.table import Table, per_row
 from fastlogit.inference.wald import critical_value
+from fastlogit.path import Path
 from fastlogit.results.fit import Fit
 
 _SIDES = ("#3b75af", "#ef8636")  # The other class, then the event.
@@ -57,7 +58,7 @@ def convergence(models: Any, *, against: str = "iterations", ax: Any = None) -> 
     """Each fit's loss above the lowest that any reached, against "iterations" or "seconds". For a
     perceptron, its mistakes in each epoch."""
     check_choice("against", against, ("iterations", "seconds"))
-    named, ax = _named(models), _axes(ax)
+    named, ax = _named(models, two_classes=False), _axes(ax)
     fits = [model for model in named.values() if isinstance(model, Fit)]
     if len(fits) < len(named):
         if fits or against == "seconds":
@@ -87,7 +88,7 @@ def coefficients(
     for k, (label, fit) in enumerate(named.items()):
         first, shift = int(fit.terms[0] == "Intercept"), 0.6 * ((k + 0.5) / len(named) - 0.5)
         rows = np.array([row_of[term] for term in fit.terms[first:]]) + shift
-        coef = _binary(fit).coef[first:]
+        coef = fit.coef[first:]
         (dots,) = ax.plot(
             shown(np.where(np.isfinite(coef), coef, np.nan)),
             rows,
@@ -139,7 +140,7 @@ def calibration(
     named, ax, z = _named(models), _axes(ax), critical_value(0.95)
     cuts = np.arange(1, check_count("bins", bins, 1)) / bins
     for label, fit in named.items():
-        p = _binary(fit).predict_proba(X, offset=offset)
+        p = fit.predict_proba(X, offset=offset)
         seen = _values(X, y, "y", len(p))
         known = ~(np.isnan(p) | missing_values(seen))
         p, seen = p[known], seen[known]
@@ -164,10 +165,27 @@ def calibration(
     return ax
 
 
-def _binary(fit: Fit) -> Fit:
-    if fit.coef.ndim > 1:
-        raise ValueError("this plot is for models of two classes, not multinomial ones")
-    return fit
+def path(fitted: Path, *, ax: Any = None) -> Any:
+    """Each coefficient against the strength of the penalty, and the strengths that `cv` chose."""
+    ax, order = _axes(ax), np.argsort(fitted.strengths)
+    first = int(fitted.terms[0] == "Intercept")
+    coef = fitted.coef[order][..., first:].reshape(len(order), -1)
+    # Those that enter first matter most, whatever their units.
+    ranked = np.lexsort((-np.abs(coef[0]), -np.count_nonzero(coef, axis=0)))[:300]
+    for rank, j in enumerate(ranked):
+        term = fitted.terms[first + j % (len(fitted.terms) - first)]
+        style = (
+            {"label": _text(term)}
+            if rank < 10
+            else {"color": "grey", "linewidth": 0.5, "zorder": 1}
+        )
+        ax.plot(fitted.strengths[order], coef[:, j], **style)
+    for name, dashes in ("best", "--"), ("best_1se", ":"):
+        if fit := getattr(fitted, name):
+            ax.axvline(fit.l1 + fit.l2, color="black", linestyle=dashes, linewidth=1, label=name)
+    ax.set(xscale="log", xlabel="Strength of the penalty", ylabel="Coefficient")
+    ax.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
+    return ax
 
 
 def _plane(model: Any, X: Any) -> tuple[Any, Any, Any]:
@@ -199,14 +217,16 @@ def _axes(ax: Any) -> Any:
     )
 
 
-def _named(models: Any) -> Mapping[Any, Any]:
-    if isinstance(models, Mapping):
-        return models
-    models = models if isinstance(models, (list, tuple)) else [models]
-    names = [model._method.solver if isinstance(model, Fit) else "perceptron" for model in models]
-    if len(set(names)) < len(names):
-        names = [f"{k}: {name}" for k, name in enumerate(names, start=1)]
-    return dict(zip(names, models, strict=True))
+def _named(models: Any, two_classes: bool = True) -> Mapping[Any, Any]:
+    if not isinstance(models, Mapping):
+        models = models if isinstance(models, (list, tuple)) else [models]
+        names = [m._method.solver if isinstance(m, Fit) else "perceptron" for m in models]
+        if len(set(names)) < len(names):
+            names = [f"{k}: {name}" for k, name in enumerate(names, start=1)]
+        models = dict(zip(names, models, strict=True))
+    if two_classes and any(model.coef.ndim > 1 for model in models.values()):
+        raise ValueError("this plot is for models of two classes, not multinomial ones")
+    return models
 
 
 def _text(label: Any) -> str:

@@ -26,6 +26,18 @@ class Kernel(Protocol):
     def predict(self, coef: Array, offset: Array | None, probability: bool) -> tuple[Array, bool]:
         """Each row's log-odds or probability, and whether all the log-odds were finite."""
 
+    def predict_classes(self, coef: Array, probability: bool) -> tuple[Array, bool]:
+        """The same, rows by classes, from one block of coefficients a class."""
+
+    def hessian_product(self, curvature: Array, v: Array) -> Array:
+        """X' diag(curvature) X v"""
+
+    def softmax_product(self, probabilities: Array, weights: Array | None, v: Array) -> Array:
+        """The multinomial Hessian times v."""
+
+    def squares(self, weights: Array | None) -> Array:
+        """The diagonal of X' diag(weights) X."""
+
     def quadratic_forms(self, form: Array) -> Array:
         """x' C x for each row, with C symmetric."""
 
@@ -48,3 +60,9 @@ class Backend(Protocol):
 
     def log_loss(self, outcome: Outcome, prediction: Array, logits: bool, threads: int) -> float:
         """The weighted sum. NaN if a prediction is NaN, or is not a probability."""
+
+    def descend_coordinates(
+        self, hessian: Array, l1: Array, sweeps: int, coef: Array, gradient: Array
+    ) -> int:
+        """Minimises a quadratic plus an l1 penalty in place, until a sweep changes no sign.
+        Returns how many did. `hessian` is in column-major order."""

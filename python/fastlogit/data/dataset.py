@@ -45,6 +45,7 @@ def read_dataset(
     trials: Any = None,
     offset: Any = None,
     cluster: Any = None,
+    multinomial: bool = False,
     missing: str = "raise",
     context: Mapping[str, Any] | None = None,
     known: Encoding | None = None,
@@ -53,6 +54,7 @@ def read_dataset(
     if X is None or y is None:
         raise ValueError("give the predictors X and the response y, or a formula and its data")
     check_choice("intercept", intercept, (True, False))
+    check_choice("multinomial", multinomial, (True, False))
     check_choice("missing", missing, ("raise", "drop"))
     named = {"weights": weights, "trials": trials, "offset": offset, "cluster": cluster}
     beside, drop = (
@@ -72,7 +74,7 @@ def read_dataset(
     else:
         found = _from_matrix(X, {"y": y} | beside, drop, bool(intercept), known)
     try:
-        outcome, classes = read_outcome(event, **found.beside)
+        outcome, classes = read_outcome(event, bool(multinomial), **found.beside)
     except ValueError as error:  # Its message begins with the argument at fault.
         argument, _, fault = str(error).partition(" ")
         source = (named | {"y": X.partition("~")[0].strip() if isinstance(X, str) else y}).get(

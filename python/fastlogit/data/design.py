@@ -5,7 +5,7 @@ when the model has none), the matrix, the columns, then the sparse terms.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,23 @@ class Csr(NamedTuple):
     starts: Array  # int64
     terms: Array  # int32
     values: Array  # float64
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Csr":
+        values = np.ascontiguousarray(matrix.data, np.float64)
+        return cls(
+            matrix.indptr.astype(np.int64), np.ascontiguousarray(matrix.indices, np.int32), values
+        )
+
+    def matrix(self, width: int) -> Any:
+        """As SciPy's, sharing the entries."""
+        from scipy.sparse import csr_array
+
+        entries, starts = slice(self.starts[0], self.starts[-1]), self.starts - self.starts[0]
+        starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
+        return csr_array(
+            (self.values[entries], self.terms[entries], starts), (len(starts) - 1, width)
+        )
 
 
 class Design(NamedTuple):
@@ -77,12 +94,28 @@ class Design(NamedTuple):
             csr=None if self.csr is None else _take_csr(self.csr, rows),
         )
 
-    def require_room_for_hessian(self) -> None:
-        if (terms := self.size - (not self.intercept)) > MOST_TERMS:
-            raise ValueError(
-                f"{terms:,} terms need a Hessian of {8e-9 * terms**2:,.1f} GB, and the limit is "
-                f"{MOST_TERMS:,} terms. Use fewer columns"
-            )
+    def select(self, slots: Array) -> "Design":
+        """The terms that a mask over the slots picks, in slot order. The intercept stays."""
+        dense, sparse = np.flatnonzero(slots[1 : self.dense_size]), slots[self.dense_size :]
+        width = self.dense_size - 1 - len(self.columns)
+        columns = [self.matrix[:, j] if j < width else self.columns[j - width] for j in dense]  # type: ignore[index]
+        matrix = None
+        if (
+            self.matrix is not None
+            and not self.columns
+            and self.matrix.strides[0] > self.matrix.strides[1]
+        ):
+            matrix, columns = self.matrix.take(dense, axis=1), []  # Columns across rows are slow.
+        place = np.maximum(np.cumsum(sparse) - 1, 0).astype(np.int32)
+        narrow = Design(self.rows, self.intercept, matrix, tuple(columns), int(sparse.sum()))
+        if not narrow.sparse_terms:
+            return narrow
+        factors = [
+            f._replace(terms=place[f.terms], values=f.values * sparse[f.terms])
+            for f in self.factors
+        ]
+        csr = self.csr and Csr.of(self.csr.matrix(self.sparse_terms)[:, np.flatnonzero(sparse)])
+        return narrow._replace(factors=tuple(factors), csr=csr)
 
     def incomplete_rows(self) -> Array:
         """Which rows hold a NaN."""
@@ -122,6 +155,15 @@ class Design(NamedTuple):
             found.append((rows, self.dense_size + terms[at], values[at]))
         rows, slots, values = map(np.concatenate, zip(*found, strict=True))
         return rows, slots, values
+
+
+def require_room_for_hessian(terms: int) -> None:
+    if terms > MOST_TERMS:
+        raise ValueError(
+            f"{terms:,} terms need a Hessian of {8e-9 * terms**2:,.1f} GB, and the limit is "
+            f"{MOST_TERMS:,} terms. With l2 or l1, the default solver needs no Hessian for data "
+            "in memory"
+        )
 
 
 def take(values: Array | None, rows: slice | Array) -> Array | None:

@@ -124,3 +124,21 @@ def _value(variable: Variable, raw: Any) -> Value:
             f"{listing(found.levels[k] for k in unseen)}. It knows {listing(variable.levels)}"
         )
     return Levels(found.codes, np.maximum(positions, 0))
+
+
+def terms_of(name: str, encoding: Encoding) -> list[str]:
+    """A term, an effect as the formula writes it, or the main effects of a column."""
+    if name in encoding.terms:
+        return [name]
+    if isinstance(encoding, TableEncoding):
+
+        def sources(effect: Any) -> set[str]:
+            return {s for c in effect.codings for s in encoding.variables[c.variable].sources}
+
+        effects = [effect for effect in encoding.effects if effect.name == name]
+        effects = effects or [e for e in encoding.effects if sources(e) == set(name.split(":"))]
+        if effects:
+            return [term for effect in effects for term in effect.terms]
+    raise ValueError(
+        f"the model has no term or factor {name!r}. It has {listing(encoding.terms, 20)}"
+    )

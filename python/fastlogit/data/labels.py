@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from fastlogit.common import Array, listing, plain
-from fastlogit.data.arrays import as_numbers, require_finite
-from fastlogit.data.columns import Categories, Column, require_complete, sort_labels
+from fastlogit.data.arrays import as_numbers, require, require_finite
+from fastlogit.data.columns import Categories, Column, as_categories, require_complete, sort_labels
 from fastlogit.data.text import require_one_spelling
 
 Classes = tuple[Any, ...]
 
+MOST_CLASSES = 1000
 _ZERO_ONE: dict[str, Classes] = {"b": (False, True), "i": (0, 1), "u": (0, 1), "f": (0.0, 1.0)}
 
 
@@ -26,7 +27,7 @@ def read_labels(y: Column, event: Any) -> tuple[Array, Classes]:
         return _choose_event(y.codes == y.levels.index(labels[1]), tuple(labels), event)
     if y.dtype.kind not in "biuf":
         require_complete(y, "y")
-    elif (is_one := _zero_or_one(y)) is not None:
+    elif (is_one := zero_or_one(y)) is not None:
         return _choose_event(is_one, _ZERO_ONE[y.dtype.kind], event)
     else:
         require_finite(y, "y")
@@ -42,7 +43,26 @@ def read_labels(y: Column, event: Any) -> tuple[Array, Classes]:
     return _choose_event(is_other if labels[1] == plain(other) else is_first, tuple(labels), event)
 
 
-def _zero_or_one(y: Array) -> Array | None:
+def read_classes(y: Column) -> tuple[Array, Classes]:
+    """Each row's class number, and the labels in order."""
+    require_complete(y, "y")
+    if isinstance(y, np.ndarray) and y.dtype.kind == "f":
+        require(
+            np.isfinite(y) & (y == np.rint(y)), y, "y", "must hold class labels, not measurements"
+        )
+    found = as_categories(y, "y")
+    labels = found.sorted_levels("y")
+    if len(labels) < 2:
+        raise wrong_class_count(labels)
+    if len(labels) > MOST_CLASSES:
+        raise ValueError(f"y has {len(labels):,} classes, and the limit is {MOST_CLASSES:,}")
+    if not found.declared:
+        require_one_spelling(labels, "y")
+    number = {label: k for k, label in enumerate(labels)}
+    return np.array([number.get(v, 0) for v in found.levels], np.int16)[found.codes], tuple(labels)
+
+
+def zero_or_one(y: Array) -> Array | None:
     if y.dtype.kind == "b":
         return y
     is_one = np.empty(len(y), bool)

@@ -8,7 +8,7 @@ from fastlogit.common import Array, check_choice
 from fastlogit.data.arrays import require, require_finite
 from fastlogit.data.columns import Categories, Column, as_categories, require_complete
 from fastlogit.data.design import take
-from fastlogit.data.labels import Classes, read_labels, wrong_class_count
+from fastlogit.data.labels import Classes, read_classes, read_labels, wrong_class_count
 from fastlogit.data.table import numbers_of
 
 
@@ -18,9 +18,11 @@ class Outcome(NamedTuple):
     offset: Array | None = None
     trials: Array | None = None
     cluster: Array | None = None  # Whole numbers.
+    classes: int = 0  # How many, if multinomial. Then `y` holds each row's class number.
 
     def take(self, rows: slice | Array) -> "Outcome":
-        return Outcome(self.y[rows], *(take(values, rows) for values in self[1:]))
+        weights, offset, trials, cluster = (take(values, rows) for values in self[1:-1])
+        return Outcome(self.y[rows], weights, offset, trials, cluster, self.classes)
 
     @property
     def row_weights(self) -> Array | None:
@@ -41,10 +43,12 @@ class Totals(NamedTuple):
     fractional_weights: int
     saturated_loss: float  # Of the model with one probability a row.
     log_binomial: float  # The likelihood's constant factor.
+    by_class: Any = None  # The weight of each class, if multinomial.
 
 
 def read_outcome(
     event: Any,
+    multinomial: bool,
     y: Column,
     weights: Column | None = None,
     trials: Column | None = None,
@@ -57,6 +61,12 @@ def read_outcome(
         None if offset is None else _finite(offset, "offset"),
         cluster=None if cluster is None else _cluster_codes(cluster),
     )
+    if multinomial:
+        for name, value in ("event", event), ("trials", trials), ("offset", offset):
+            if value is not None:
+                raise ValueError(f"{name} does not apply with multinomial=True")
+        codes, classes = read_classes(_without_weightless_labels(y, beside.weights))
+        return beside._replace(y=codes, classes=len(classes)), classes
     if trials is not None:
         if event is not None:
             raise ValueError("event does not apply with trials: y counts the events")
@@ -107,6 +117,9 @@ def _with_trials(outcome: Outcome, successes: Array, trials: Array) -> Outcome:
 
 def totals(outcome: Outcome) -> Totals:
     y, weights = outcome.y, outcome.weights
+    if outcome.classes:
+        by_class = np.bincount(y, weights, outcome.classes).astype(float)
+        return totals(Outcome(y > 0, weights))._replace(by_class=by_class)
     if weights is None and y.dtype == bool:
         rows, events = len(y), int(np.count_nonzero(y))
         return Totals(rows, rows, rows, events, rows - events, 0, 0.0, 0.0)
@@ -133,11 +146,13 @@ def _block_totals(outcome: Outcome) -> Array:
     return np.array([np.count_nonzero(weights > 0), *sums, fractional, saturated, constant])
 
 
-def require_both_classes(sums: Totals, classes: Classes) -> None:
+def require_every_class(sums: Totals, classes: Classes) -> None:
     if sums.weight == 0:
         raise ValueError("trials are all zero, so no row is left to fit")
     if sums.events == 0 or sums.non_events == 0:
         raise wrong_class_count([classes[sums.events > 0]])
+    if sums.by_class is not None and not sums.by_class.all():
+        raise ValueError(f"y has no row of class {classes[sums.by_class.argmin()]!r}")
 
 
 def weight_kind(stated: str | None, weighted: bool, sums: Totals) -> str | None:

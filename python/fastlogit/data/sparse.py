@@ -20,13 +20,12 @@ def sparse_design(X: Any, intercept: bool) -> Design:
     rows, width = X.shape
     if width >= 2**31:
         raise ValueError(f"X has {width:,} columns, and the limit is {2**31 - 1:,}")
-    starts, terms = X.indptr.astype(np.int64), X.indices[: X.nnz]
+    starts, terms = X.indptr, X.indices[: X.nnz]
     # SciPy does not check these, and the kernels trust them.
     in_range = X.nnz == 0 or terms.view(f"u{terms.itemsize}").max() < width
     if not in_range or starts[0] != 0 or (np.diff(starts) < 0).any():
         raise ValueError("X is a damaged sparse matrix: its indices are out of range")
     if 3 * X.nnz >= 2 * rows * width:  # No larger as an array, and much faster.
         return Design(rows, intercept, as_numbers(X.toarray(order="C"), "X"))
-    values = np.ascontiguousarray(as_numbers(X.data, "X"), np.float64)
-    csr = Csr(starts, np.ascontiguousarray(terms, np.int32), values)
-    return Design(rows, intercept, sparse_terms=width, csr=csr)
+    as_numbers(X.data[:1], "X")  # Refuses complex numbers.
+    return Design(rows, intercept, sparse_terms=width, csr=Csr.of(X))

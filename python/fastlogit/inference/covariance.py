@@ -4,6 +4,7 @@ Lengths computed from a root lose half as many digits as from the matrix itself,
 columns far from zero.
 """
 
+import itertools
 from collections.abc import Iterator
 from functools import partial
 
@@ -20,43 +21,65 @@ KINDS = ("model", "hc0", "hc1", "hc3", "cluster")
 _GROUP_SUMS_AT_ONCE = 2**20
 
 
-def covariance_root(problem: Problem, optimum: Optimum, kind: str) -> tuple[Array, int | None]:
+def covariance_root(
+    problem: Problem, optimum: Optimum, kind: str, rank: int
+) -> tuple[Array, int | None]:
     """The root, in the standard coordinates of the rows as given, and the number of clusters."""
     root = inverse_root(optimum.hessian(), optimum.basis.held)
     clusters = None
     if kind != "model":
         with serial_blas():
-            meat, clusters = _meat(problem, optimum, kind, root)
+            meat, clusters = _meat(problem, optimum, kind, root, rank)
             values, vectors = np.linalg.eigh(np.nan_to_num(root.T @ meat @ root))
             root = root @ (vectors * np.sqrt(np.maximum(values, 0)))
     return optimum.basis.to_source(root), clusters
 
 
-def _meat(problem: Problem, optimum: Optimum, kind: str, root: Array) -> tuple[Array, int | None]:
+def _meat(
+    problem: Problem, optimum: Optimum, kind: str, root: Array, rank: int
+) -> tuple[Array, int | None]:
     """The variance of the gradient, as the rows themselves show it."""
     rows, coef = optimum.basis.rows, optimum.summary.coef
     if kind == "cluster":
         assert isinstance(rows, Part)
         groups, clusters = _number_clusters(problem.rows.sample)
-        sums = _cluster_sums(rows, _scores(rows, coef), groups)
+        by_class = [_cluster_sums(rows, scores, groups) for scores in _scores(rows, coef)]
+        sums = map(np.vstack, zip(*by_class, strict=True))
         return np.multiply(
             sum(block @ block.T for block in sums), clusters / (clusters - 1)
         ), clusters
     inverse = root @ root.T if kind == "hc3" else None
-    meat = rows.total(partial(_squared_scores, coef, problem.weight_type == "sampling", inverse))
+    sampling = problem.weight_type == "sampling"
+    if rows.sample.blocks > 1:
+        meat = rows.total(partial(_crossed_scores, coef, sampling))
+    else:
+        meat = rows.total(partial(_squared_scores, coef, sampling, inverse))
     if kind == "hc1":
-        if (spare := problem.n_obs - (problem.size - len(optimum.aliased))) <= 0:
+        if (spare := problem.n_obs - rank) <= 0:
             raise ValueError("cov='hc1' needs more observations than terms")
         meat *= problem.n_obs / spare
     return meat, None
 
 
 def _scores(part: Part, coef: Array) -> Array:
-    scores = part.probabilities(coef)
-    scores -= part.outcome.y
+    """Each row's weighted residuals, blocks by rows."""
+    scores, y = np.atleast_2d(part.probabilities(coef).T), part.outcome.y
+    scores -= y == np.arange(part.blocks)[:, None] if part.outcome.classes else y
     if part.outcome.weights is not None:
         scores *= part.outcome.weights
     return scores
+
+
+def _crossed_scores(coef: Array, sampling: bool, part: Part) -> Array:
+    """For several classes. The Gram kernel takes no negative weights, so each sign has a pass."""
+    scores, weights, size = _scores(part, coef), part.outcome.weights, part.design.size
+    meat = np.zeros((part.blocks, size, part.blocks, size))
+    for k, m in itertools.combinations_with_replacement(range(1, part.blocks), 2):
+        product = scores[k] * scores[m]
+        if weights is not None and not sampling:
+            np.divide(product, weights, out=product, where=weights > 0)
+        meat[k, :, m] = meat[m, :, k] = part.gram(product.clip(0)) - part.gram((-product).clip(0))
+    return meat.reshape(part.size, part.size)
 
 
 def _squared_scores(coef: Array, sampling: bool, inverse: Array | None, part: Part) -> Array:

@@ -51,14 +51,11 @@ def _separated_bounds(
     sample = problem.rows.sample
     basis = find_basis(problem.rows, (*problem.held, *optimum.aliased))
     objective, terms = _objective(problem, basis, firth=False)
-    direction = np.zeros(len(optimum.coef))
-    for boundary in optimum.boundaries:
-        direction = 10 * direction + boundary.direction
-    far = objective.at(basis.from_source(optimum.coef + 10 * direction), hessian=True)
+    far = objective.at(basis.from_source(optimum.far_along(10)), hessian=True)
     aliased = np.isin(np.arange(sample.design.size)[sample.design.slots], optimum.aliased)
     bounds[~np.isfinite(coef) & ~aliased] = -np.inf, np.inf
     for j in np.flatnonzero(np.isinf(coef)):
-        side, reach = -np.sign(coef[j]), 5 * abs(sample.to_user(direction)[j])
+        side, reach = -np.sign(coef[j]), 5 * abs(sample.to_user(optimum.direction)[j])
         bounds[j, int(side > 0)] = side * _bound(objective, far, lowest, side * terms[j], reach, z)
 
 

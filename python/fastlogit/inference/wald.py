@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlogit.common import Array, check_amount, listing
 from fastlogit.data.arrays import as_numbers
-from fastlogit.data.encoding import Encoding, TableEncoding
+from fastlogit.data.encoding import terms_of
 
 if TYPE_CHECKING:
     from fastlogit.results.fit import Fit
@@ -72,7 +72,7 @@ def wald_test(fit: "Fit", root: Array, hypothesis: Any) -> Test:
 def _contrasts(fit: "Fit", hypothesis: Any) -> Array:
     names = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if isinstance(names, Iterable) and all(isinstance(name, str) for name in names):
-        chosen = {term for name in names for term in _terms_of(name, fit._predictor.encoding)}
+        chosen = {term for name in names for term in terms_of(name, fit._predictor.encoding)}
         if not (chosen := chosen.difference(fit.aliased)):
             raise ValueError("there is no term to test: none was named, or all are aliased")
         mask = np.resize([term in chosen for term in fit.terms], fit.coef.size)
@@ -81,24 +81,6 @@ def _contrasts(fit: "Fit", hypothesis: Any) -> Array:
     if matrix.shape[1:] != (fit.coef.size,) or not np.isfinite(matrix).all() or not matrix.any():
         raise ValueError(f"a contrast matrix needs {fit.coef.size} finite columns, not all zero")
     return matrix[matrix.any(axis=1)]
-
-
-def _terms_of(name: str, encoding: Encoding) -> list[str]:
-    """A term, an effect as the formula writes it, or the main effects of a column."""
-    if name in encoding.terms:
-        return [name]
-    if isinstance(encoding, TableEncoding):
-
-        def sources(effect: Any) -> set[str]:
-            return {s for c in effect.codings for s in encoding.variables[c.variable].sources}
-
-        effects = [effect for effect in encoding.effects if effect.name == name]
-        effects = effects or [e for e in encoding.effects if sources(e) == set(name.split(":"))]
-        if effects:
-            return [term for effect in effects for term in effect.terms]
-    raise ValueError(
-        f"the model has no term or factor {name!r}. It has {listing(encoding.terms, 20)}"
-    )
 
 
 def lr_test(small: "Fit", large: "Fit") -> Test:

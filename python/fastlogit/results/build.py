@@ -5,7 +5,7 @@ import numpy as np
 from fastlogit.inference.covariance import covariance_root
 from fastlogit.results.diagnosis import Diagnosis, diagnose
 from fastlogit.results.fit import Fit
-from fastlogit.results.predictor import Placement, Predictor
+from fastlogit.results.predictor import Placement, Predictor, reported
 from fastlogit.results.record import Covariance, Descent, Method, Statistics
 from fastlogit.solvers.optimum import Optimum
 from fastlogit.solvers.problem import Problem
@@ -19,14 +19,17 @@ def build_fit(
     converged, loss = optimum.summary.stop == Stop.CONVERGED, optimum.summary.loss
     ordinary = converged and not optimum.aliased and not optimum.boundaries
     found = Diagnosis() if ordinary else diagnose(optimum, data.encoding.terms)
-    coef, covariance = to_user(optimum.coef), None
+    coef, covariance, blocks = to_user(optimum.coef), None, problem.rows.sample.blocks
+    if blocks > 1:
+        coef = coef.reshape(blocks, -1)
+    rank = problem.size - len(found.aliased) * max(blocks - 1, 1)
     if cov is not None:
-        root, clusters = covariance_root(problem, optimum, cov)
-        covariance = Covariance(cov, to_user(root), clusters)
+        root, clusters = covariance_root(problem, optimum, cov, rank)
+        covariance = Covariance(cov, to_user(root)[coef.shape[-1] * (blocks > 1) :], clusters)
     statistics = Statistics(
         problem.n_obs,
         data.dropped or 0,
-        problem.size - len(found.aliased),
+        min(rank, int(np.count_nonzero(coef))) if method.l1 else rank,
         sums.log_binomial - loss,
         max(2 * (loss - sums.saturated_loss), 0.0),
         max(2 * (problem.baseline.loss - sums.saturated_loss), 0.0),
@@ -36,7 +39,9 @@ def build_fit(
         converged,
         np.array(optimum.objectives) / sums.weight,
         np.array(optimum.seconds),
-        to_user(np.array(optimum.path).T).T if optimum.path else None,
+        reported(to_user(np.array(optimum.path).T).T.reshape(-1, *coef.shape), blocks > 1)
+        if optimum.path
+        else None,
     )
     offset = data.named.get("offset", data.outcome.offset is not None)
     predictor = Predictor(

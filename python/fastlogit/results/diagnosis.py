@@ -19,6 +19,7 @@ from fastlogit.warnings import (
 _SHORT_OF_OPTIMUM = {
     Stop.ITERATIONS: "it ran out of iterations. Raise max_iter",
     Stop.STALLED: "no step lowers the loss any further. tol may be below what float64 can resolve",
+    Stop.SINGULAR: "the Hessian is singular",
     Stop.RATE: "the steps diverge, so the loss rises. Lower learning_rate, or leave it out",
     Stop.FLAT: "the likelihood is flat in some direction, as when classes are all but separated. "
     "Try firth=True or an l2 penalty",
@@ -60,7 +61,15 @@ def diagnose(optimum: Optimum, terms: tuple[str, ...]) -> Diagnosis:
                 "fit. For finite estimates use firth=True or an l2 penalty."
             )
         )
-    if stop != Stop.CONVERGED:
+    if optimum.runs_off:
+        warnings.append(
+            SeparationWarning(
+                "Some classes are separated, so the likelihood has no maximum and the coefficients "
+                "are merely where the fit stopped. For finite estimates use an l2 penalty; "
+                "firth=True is for two classes."
+            )
+        )
+    elif stop != Stop.CONVERGED:
         warnings.append(ConvergenceWarning(f"The fit did not converge: {_SHORT_OF_OPTIMUM[stop]}."))
     return Diagnosis(aliased, separated, boundaries, tuple(warnings))
 

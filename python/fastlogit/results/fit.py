@@ -10,7 +10,7 @@ import numpy as np
 from fastlogit.common import Array, check_amount, frozen
 from fastlogit.inference import revisit, wald
 from fastlogit.results import state
-from fastlogit.results.predictor import Predictor, labels
+from fastlogit.results.predictor import Predictor, labels, reported
 from fastlogit.results.record import Covariance, Descent, Method, Statistics
 from fastlogit.results.summary import Summary, table
 from fastlogit.warnings import FitWarning
@@ -37,18 +37,22 @@ class Fit:
     @cached_property
     def coef(self) -> Array:
         """By term. NaN for an aliased term, and infinite for a separated one."""
-        coef = self._predictor.coef.copy()
+        coef = reported(self._predictor.coef, self._multinomial)
         if self.aliased or self._separated:
             signs = dict.fromkeys(self.aliased, 0) | self._separated
             for j, term in enumerate(self.terms):
                 if term in signs:
-                    coef[j] = signs[term] * math.inf
+                    coef[..., j] = signs[term] * math.inf
         return frozen(coef)
 
     @property
     def separated(self) -> dict[str, int]:
         """The terms with no finite estimate, and the sign of each along a separating direction."""
         return dict(self._separated)
+
+    @property
+    def l1(self) -> float:
+        return self._method.l1
 
     @property
     def l2(self) -> float:
@@ -103,7 +107,7 @@ class Fit:
 
     @cached_property
     def std_err(self) -> Array:
-        return frozen(np.hypot.reduce(self._root(), axis=1, initial=0))
+        return frozen(np.hypot.reduce(self._root(), axis=1, initial=0).reshape(self.coef.shape))
 
     @property
     def z(self) -> Array:
@@ -126,7 +130,8 @@ class Fit:
     def profile_conf_int(
         self, X: Any = None, y: Any = None, *, level: float = 0.95, **data: Any
     ) -> Array:
-        """Profile-likelihood intervals, terms by 2, from the data arguments that `fit` was given."""
+        """Profile-likelihood intervals, terms by 2, from the data arguments of the fit."""
+        self._require_two_classes("profile_conf_int")
         return revisit.profile_conf_int(self, X, y, level, data)
 
     def marginal_effects(
@@ -134,18 +139,25 @@ class Fit:
     ) -> Any:
         """A data frame of each source variable's effect on the probability, averaged over the
         rows of these data arguments. A factor's levels are compared with its reference."""
+        self._require_two_classes("marginal_effects")
         return revisit.marginal_effects(self, X, y, level, data)
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
-        """The log-odds of the event."""
-        return self._predictor.predict(X, offset, probability=False)
+        """The log-odds of the event, or of each further class against the first."""
+        scores = self._predictor.predict(X, offset, probability=False)
+        return scores[:, 1:] - scores[:, :1] if self._multinomial else scores
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        """The probability of the event."""
+        """The probability of the event, or rows by classes if multinomial."""
         return self._predictor.predict(X, offset, probability=True)
 
     def predict(self, X: Any, threshold: float = 0.5, offset: Any = None) -> Array:
-        """Labels: the event where its probability is above `threshold`."""
+        """Labels: the event where its probability is above `threshold`, or the likeliest class."""
+        if self._multinomial:
+            if threshold != 0.5:
+                self._require_two_classes("threshold")
+            scores = self._predictor.predict(X, offset, probability=False)
+            return labels(scores.argmax(axis=1), self.classes, np.isnan(scores[:, 0]))
         if check_amount("threshold", threshold) > 1:
             raise ValueError(f"threshold is a probability, so it cannot be {threshold!r}")
         with np.errstate(divide="ignore"):
@@ -156,6 +168,7 @@ class Fit:
 
     def predict_interval(self, X: Any, level: float = 0.95, offset: Any = None) -> Array:
         """Rows by 2: a Wald interval on the log-odds, as probabilities."""
+        self._require_two_classes("predict_interval")
         return self._predictor.interval(X, offset, self._finite_root(), wald.critical_value(level))
 
     def summary(self) -> Summary:
@@ -185,6 +198,14 @@ class Fit:
         outcome = "converged" if self.converged else "not converged"
         return f"<Fit: {len(self.terms)} terms, {self.n_obs:,} observations, {outcome}>"
 
+    @property
+    def _multinomial(self) -> bool:
+        return self._predictor.coef.ndim == 2
+
+    def _require_two_classes(self, name: str) -> None:
+        if self._multinomial:
+            raise ValueError(f"{name} does not apply to a multinomial model")
+
     def _finite_root(self) -> Array:
         if self._covariance is None:
             raise ValueError(self._method.why_no_covariance())
@@ -194,7 +215,7 @@ class Fit:
         if not (self.aliased or self._separated):
             return self._finite_root()
         root = np.pad(self._finite_root(), ((0, 0), (0, 1)))
-        root[~np.isfinite(self.coef)] = np.nan
+        root[~np.isfinite(self.coef.ravel())] = np.nan
         return root
 
     def _criterion(self, name: str, price: float) -> float:

@@ -33,7 +33,7 @@ class Predictor:
     """Coefficients and boundaries are by term, in the user's units."""
 
     encoding: Encoding
-    coef: Array  # Finite: the limit fit, with zero for an aliased term.
+    coef: Array  # Finite: the limit fit, with zero for an aliased term. One row a class if many.
     boundaries: tuple[Boundary, ...] = ()
     offset: str | bool = False  # The column that holds it, or whether one must be given.
     drops_missing: bool = False
@@ -93,8 +93,11 @@ class Predictor:
 
     def outputs(self, part: Part, probability: bool) -> Array:
         design = part.design
-        coef = design.in_slots(self.coef)
-        values, finite = part.kernel.predict(coef, part.outcome.offset, probability)
+        coef = design.in_slots(self.coef.T)
+        if coef.ndim == 2:
+            values, finite = part.kernel.predict_classes(coef.T.ravel(), probability)
+        else:
+            values, finite = part.kernel.predict(coef, part.outcome.offset, probability)
         if not finite:
             design.require_finite(self.encoding.terms)
         for direction, tolerance in reversed(self.boundaries):  # The first one found prevails.
@@ -108,6 +111,8 @@ class Predictor:
             if self.offset:
                 raise ValueError("the model was fitted with an offset: pass offset= for these rows")
             return None
+        if self.coef.ndim == 2:
+            raise ValueError("offset does not apply to a multinomial model")
         series = as_series(offset, "offset")
         if isinstance(series, np.ndarray) and series.ndim == 0:
             series = np.broadcast_to(series, rows)
@@ -123,6 +128,11 @@ class Predictor:
             return None
         absent = incomplete() if offset is None else incomplete() | np.isnan(offset)
         return ~absent if absent.any() else None
+
+
+def reported(coef: Array, multinomial: bool) -> Array:
+    """Several classes are reported against the first."""
+    return coef[..., 1:, :] - coef[..., :1, :] if multinomial else coef.copy()
 
 
 def labels(chosen: Array, classes: tuple[Any, ...], absent: Array | None = None) -> Array:

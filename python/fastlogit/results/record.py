@@ -26,6 +26,7 @@ class Covariance(NamedTuple):
 class Method(NamedTuple):
     backend: str
     solver: str
+    l1: float
     l2: float
     firth: bool
     weight_type: str | None
@@ -33,7 +34,7 @@ class Method(NamedTuple):
 
     @property
     def penalised(self) -> bool:
-        return self.l2 > 0
+        return self.l1 > 0 or self.l2 > 0
 
     def why_no_covariance(self) -> str:
         if self.penalised:

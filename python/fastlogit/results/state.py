@@ -75,14 +75,18 @@ def _load(state: Mapping[str, Any], strict: bool) -> tuple[Any, ...]:
         if isinstance(encoding, MatrixEncoding)
         else len(encoding.terms)
     )
-    shape = (terms,)
+    several = np.ndim(state["coef"]) == 2
+    _check(several or len(classes) == 2, "classes")
+    shape, stored = (
+        ((len(classes) - 1, terms), (len(classes), terms)) if several else [(terms,)] * 2
+    )
     boundaries = [
         Boundary(_finite(d, shape, "boundaries"), float(t)) for d, t in state["boundaries"]
     ]
     offset, drops = state["offset"], state["drops_missing"]
     _check(isinstance(offset, (str, bool)) and isinstance(drops, bool), "offset or drops_missing")
     predictor = Predictor(
-        encoding, _finite(state["coef"], shape, "coef"), tuple(boundaries), offset, drops
+        encoding, _finite(state["coef"], stored, "coef"), tuple(boundaries), offset, drops
     )
     aliased, separated = tuple(state["aliased"]), dict(state["separated"])
     _check({*aliased, *separated} <= set(encoding.terms), "aliased or separated")

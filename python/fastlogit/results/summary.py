@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastlogit.common import Array, optional
+from fastlogit.common import Array, listing, optional
 from fastlogit.inference.wald import wald_columns
 
 if TYPE_CHECKING:
@@ -27,12 +27,16 @@ def table(fit: "Fit", odds_ratios: bool, level: float) -> Any:
                 name: np.exp(values) if name.startswith("ci_") else values
                 for name, values in columns.items()
             }
-    return pandas.DataFrame(columns, index=pandas.Index(fit.terms, name="term"))
+    index = pandas.Index(fit.terms, name="term")
+    if fit._multinomial:
+        index = pandas.MultiIndex.from_product([fit.classes[1:], index], names=["class", "term"])
+    return pandas.DataFrame(columns, index=index)
 
 
 def _columns(fit: "Fit", level: float = 0.95) -> dict[str, Array]:
-    return {"coef": fit.coef} | (
-        wald_columns(fit.coef, fit.std_err, level) if fit._covariance else {}
+    coef = fit.coef.ravel()
+    return {"coef": coef} | (
+        wald_columns(coef, fit.std_err.ravel(), level) if fit._covariance else {}
     )
 
 
@@ -68,7 +72,7 @@ def _facts(fit: "Fit") -> dict[str, str]:
     outcome = "converged" if fit.converged else "NOT converged"
     facts = {"Formula": method.named["formula"]} if "formula" in method.named else {}
     facts |= {
-        "Event": f"{fit.classes[1]!r}, against {fit.classes[0]!r}",
+        "Event": f"{listing(fit.classes[1:], 20)}, against {fit.classes[0]!r}",
         "Observations": f"{fit.n_obs:,}"
         + f" ({dropped:,} incomplete rows dropped)" * (dropped > 0),
         "Weights": method.weight_type or "none",
@@ -80,7 +84,9 @@ def _facts(fit: "Fit") -> dict[str, str]:
     if covariance and covariance.clusters:
         facts["Covariance"] += f" ({covariance.clusters:,} groups)"
     if method.penalised:
-        facts["Penalty"] = f"l2 = {method.l2:g}"
+        facts["Penalty"] = (
+            f"l1 = {method.l1:g}, l2 = {method.l2:g}; {np.count_nonzero(fit.coef):,} nonzero"
+        )
     elif method.weight_type != "sampling":
         facts["AIC, BIC"] = f"{fit.aic:,.3f}, {fit.bic:,.3f}"
     return facts
@@ -89,14 +95,16 @@ def _facts(fit: "Fit") -> dict[str, str]:
 def _rows(fit: "Fit") -> list[list[str]]:
     """The headings first. A very wide model shows its largest coefficients."""
     columns = _columns(fit)
-    shown: Any = range(len(fit.terms))
+    shown: Any = range(fit.coef.size)
     if len(shown) > _MOST_ROWS:
-        shown = np.sort(np.argsort(-np.abs(fit.coef))[:50])
+        shown = np.sort(np.argsort(-np.abs(columns["coef"]))[:50])
     marks = dict.fromkeys(fit.aliased, "aliased") | dict.fromkeys(fit.separated, "separated")
     rows = [["term", *(_HEADINGS.get(name, name) for name in columns)]]
     for j in shown:
-        rows.append([fit.terms[j], *(_number(name, values[j]) for name, values in columns.items())])
-        if mark := marks.get(fit.terms[j]):
+        block, term = j // len(fit.terms), fit.terms[j % len(fit.terms)]
+        label = f"{fit.classes[1 + block]}: {term}" if fit._multinomial else term
+        rows.append([label, *(_number(name, values[j]) for name, values in columns.items())])
+        if mark := marks.get(term):
             rows[-1][1] = f"{mark} {rows[-1][1]}".strip()
     return rows
 

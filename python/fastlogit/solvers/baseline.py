@@ -14,7 +14,14 @@ from fastlogit.solvers.task import Baseline, Settings
 def null_model(rows: Rows, totals: Totals) -> Baseline:
     """The best intercept, if the model has one, beside any offset."""
     sample, events, others = rows.sample, totals.events, totals.non_events
-    coef = np.zeros(len(sample.scaling[0]))
+    coef = np.zeros(sample.size)
+    if totals.by_class is not None:
+        shares = totals.by_class / totals.weight
+        fitted_shares = shares if sample.design.intercept else np.full(len(shares), 1 / len(shares))
+        coef[:: sample.design.size] = np.log(fitted_shares / fitted_shares[0])
+        return Baseline(
+            coef, float(-totals.by_class @ np.log(fitted_shares)), totals.weight, shares.min()
+        )
     if sample.design.intercept:
         coef[0] = math.log(events) - math.log(others)
         loss = events * math.log1p(others / events) + others * math.log1p(events / others)

@@ -40,10 +40,24 @@ class Basis:
     @property
     def held(self) -> tuple[int, ...]:
         """The slots of `rows` that take no coefficient."""
-        return tuple(map(self._shifted, (*self.fixed, *self.null, *self.replaced)))
+        slots, sample = (
+            [*map(self._shifted, (*self.fixed, *self.null, *self.replaced))],
+            self.rows.sample,
+        )
+        if sample.blocks == 1:
+            return tuple(slots)
+        size = sample.design.size  # The first class is the reference.
+        return (
+            *range(size),
+            *(first + slot for first in range(size, sample.size, size) for slot in slots),
+        )
 
     def to_source(self, coef: Array) -> Array:
-        return coef if self.matrix is None else self.matrix @ coef
+        if self.matrix is None:
+            return coef
+        return np.concatenate(
+            [self.matrix @ block for block in np.split(coef, self.source.sample.blocks)]
+        )
 
     def from_source(self, coef: Array) -> Array:
         """Coefficients that give the same log-odds."""

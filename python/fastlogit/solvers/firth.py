@@ -15,7 +15,7 @@ from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
 from fastlogit.solvers.cholesky import Cholesky
 from fastlogit.solvers.newton import descend, newton, newton_advance
-from fastlogit.solvers.objective import Objective, Point
+from fastlogit.solvers.objective import Objective, Point, secant_update
 from fastlogit.solvers.rows import Part, Rows, Sums, evaluate
 from fastlogit.solvers.task import Baseline, Run, Settings, Stop, Summary
 
@@ -58,10 +58,7 @@ def firth(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
         if lower := newton_advance(objective, run, point, hessian, stretch):
             secants.append((lower.coef - point.coef, lower.gradient - point.gradient))
             for step, change in secants if np.abs(secants[0][0]).max() < 0.3 else ():
-                if step @ change > 0:
-                    pull = lower.hessian @ step
-                    lower.hessian[:] += np.outer(change, change / (step @ change))
-                    lower.hessian[:] -= np.outer(pull, pull / (step @ pull))
+                secant_update(lower.hessian, step, change)
         return lower
 
     with np.errstate(all="ignore"), serial_blas():

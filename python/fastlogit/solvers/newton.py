@@ -86,15 +86,9 @@ def largest_move(rows: Rows, coef: Array, step: Array) -> float:
 
 
 def _converge(objective: Objective, point: Point, step: Array, run: Run) -> Summary:
-    """The step that passed the last test costs no pass, and the quadratic model gives its loss."""
-    coef = point.coef + step
-    run.objectives[-1] = point.loss + float(point.gradient @ step) / 2
-    if run.path:
-        run.path[-1] = coef
+    coef, value = point.coef + step, point.loss + float(point.gradient @ step) / 2
     hessian = point.hessian if objective.settings.want_hessian else None
-    return run.stop(
-        Stop.CONVERGED, coef, run.objectives[-1] - objective.penalty(coef), step, hessian
-    )
+    return run.converge(coef, value - objective.penalty(coef), value, step, hessian)
 
 
 def first_point(
@@ -122,7 +116,7 @@ def warm_start(objective: Objective, baseline: Baseline, solver: Solver) -> Arra
     rarer = rows * min(baseline.event_rate, 1 - baseline.event_rate)
     if (
         rows < max(2000, 500 * sample.design.sparse_terms)
-        or rarer < 3 * len(baseline.coef)
+        or rarer < 3 * sample.design.size
         or weight == 0
     ):
         return None
@@ -130,5 +124,7 @@ def warm_start(objective: Objective, baseline: Baseline, solver: Solver) -> Arra
     if settings.l2 is not None and settings.l2.ndim == 1:
         prior += settings.l2 * weight / baseline.total_weight
     rough = Settings(1e-2, 12, l2=prior, held=settings.held, pivot_floor=0, suspect_below=0)
+    if settings.l1 is not None:
+        rough = rough._replace(l1=settings.l1 * weight / baseline.total_weight)
     loss = sample.evaluate(baseline.coef).loss
     return solver(sample, baseline._replace(loss=loss, total_weight=weight), rough).coef

@@ -38,22 +38,41 @@ class Objective:
         self.rows, self.settings, self.total_weight = rows, settings, total_weight
 
     def penalty(self, coef: Array) -> float:
-        return 0.0 if self.settings.l2 is None else float(coef @ self._pull(coef)) / 2
+        return 0.0 if self.settings.l2 is None else float(coef @ self.pull(coef)) / 2
+
+    def pull(self, coef: Array) -> Array:
+        """The gradient of the penalty's smooth part, which is linear."""
+        l2, gauge = self.settings.l2, self.settings.gauge
+        pull = 0 * coef if l2 is None else l2 * coef if l2.ndim == 1 else l2 @ coef
+        if gauge is not None:
+            pull += np.resize(gauge * coef.reshape(-1, len(gauge)).sum(axis=0), len(coef))
+        return np.asarray(pull)
+
+    def diagonal(self) -> Any:
+        """Of the penalty's Hessian."""
+        l2, gauge = self.settings.l2, self.settings.gauge
+        return 0 if l2 is None else l2 if gauge is None else l2 + np.resize(gauge, len(l2))
 
     def at(self, coef: Array, hessian: bool = False) -> Point:
-        loss, gradient, curvature = self.sums(coef, hessian)
-        gradient[list(self.settings.held)] *= 0  # A NaN in a held column still shows.
-        if hessian:
-            self.hold(curvature)
-        return Point(coef, loss, gradient, curvature)
+        return self.point(coef, self.sums(coef, hessian))
 
     def sums(self, coef: Array, hessian: bool) -> Sums:
-        loss, gradient, curvature = sums = evaluate(self.rows, coef, hessian)
-        if (l2 := self.settings.l2) is None:
-            return sums
-        if hessian:
-            curvature += np.diag(l2) if l2.ndim == 1 else l2
-        return Sums(loss + self.penalty(coef), gradient + self._pull(coef), curvature)
+        return evaluate(self.rows, coef, hessian)
+
+    def point(self, coef: Array, sums: Sums) -> Point:
+        """Adds the penalty. It takes over the Hessian."""
+        l2, gauge, hessian = self.settings.l2, self.settings.gauge, sums.hessian
+        gradient = sums.gradient + self.pull(coef)
+        gradient[list(self.settings.held)] *= 0  # A NaN in a held column still shows.
+        if hessian is not None:
+            if l2 is not None and l2.ndim == 1:
+                hessian[np.diag_indices(len(l2))] += l2
+            elif l2 is not None:
+                hessian += l2
+            if gauge is not None:
+                hessian += np.tile(np.diag(gauge), [len(coef) // len(gauge)] * 2)
+            self.hold(hessian)
+        return Point(coef, sums.loss + self.penalty(coef), gradient, hessian)
 
     def hold(self, hessian: Array) -> None:
         if held := list(self.settings.held):
@@ -63,10 +82,6 @@ class Objective:
     def decrement(self, point: Point, step: Array) -> float:
         return math.sqrt(max(-float(point.gradient @ step) / self.total_weight, 0.0))
 
-    def _pull(self, coef: Array) -> Array:
-        l2: Any = self.settings.l2
-        return np.asarray(l2 * coef if l2.ndim == 1 else l2 @ coef)
-
 
 class _Tangent(NamedTuple):
     length: float
@@ -74,22 +89,24 @@ class _Tangent(NamedTuple):
     slope: float
 
 
-def line_search(objective: Objective, point: Point, step: Array, stretch: bool) -> Point | None:
+def line_search(
+    objective: Objective, point: Point, step: Array, stretch: bool, hessian: bool = True
+) -> Point | None:
     """A lower point with its Hessian. The full step is taken if it descends. With `stretch`, the
     search goes on while the loss keeps falling, to cross the exponential tail of one row's loss."""
     first = low = _Tangent(0.0, point.loss, float(point.gradient @ step))
     high, length = None, 1.0
     for trial in range(60):
-        next_ = objective.at(point.coef + length * step, hessian=trial == 0)
+        next_ = objective.at(point.coef + length * step, hessian and trial == 0)
         here = _Tangent(length, next_.loss, float(next_.gradient @ step))
         # Where the losses differ by rounding alone, the slope tells an overshoot.
         allowance = point.noise if here.slope <= -0.5 * first.slope else -point.noise
         lower = next_.finite and (here.slope <= 0 or here.loss <= low.loss + allowance)
         if lower and here.slope >= (0.01 if stretch else 0.5 if high else 1) * first.slope:
-            return next_ if trial == 0 else objective.at(next_.coef, hessian=True)
+            return next_ if trial == 0 or not hessian else objective.at(next_.coef, hessian)
         low, high = (here, high) if lower else (low, here)
         length = _between(low, high) if high else 4 * length
-    return objective.at(point.coef + low.length * step, hessian=True) if low.length else None
+    return objective.at(point.coef + low.length * step, hessian) if low.length else None
 
 
 def _between(low: _Tangent, high: _Tangent) -> float:
@@ -101,3 +118,12 @@ def _between(low: _Tangent, high: _Tangent) -> float:
     if not math.isfinite(meeting):
         return low.length + 1e-6 * width
     return low.length + min(max(float(meeting), 1e-12 * width), 0.999 * width)
+
+
+def secant_update(hessian: Array, step: Array, change: Array) -> None:
+    """BFGS, in place: makes the Hessian agree with how a step changed the gradient."""
+    pull = hessian @ step
+    if step @ change > 1e-3 * (step @ pull) > 0:
+        hessian += np.stack([change, pull], 1) @ np.stack(
+            [change / (step @ change), -pull / (step @ pull)]
+        )

@@ -21,22 +21,37 @@ class Optimum:
 
     def __init__(self, solver: Solver, rows: Rows, baseline: Baseline, settings: Settings) -> None:
         self._solver, self._baseline, self._settings = solver, baseline, settings
-        self.basis = Basis(rows, settings.held)
+        several = rows.sample.blocks > 1
+        self.basis = Basis(rows, () if rows.sample.design.intercept else (0,))
         self.aliased: tuple[int, ...] = ()
         self.boundaries: list[Boundary] = []
-        if settings.l2 is not None:
-            settings = settings._replace(pivot_floor=1e-11, suspect_below=0)
+        self.runs_off = False  # Whether several classes are separated.
+        self.penalised = penalised = settings.l2 is not None
+        if penalised:
+            settings = settings._replace(pivot_floor=0 if several else 1e-11, suspect_below=0)
         self.summary = solver(rows, baseline, settings)
         self.objectives, self.seconds, self.path = self.summary[-3:]
-        if self.summary.stop == Stop.SINGULAR or self._huge_intercept():
+        if self.summary.stop == Stop.SINGULAR or (not penalised and self._huge_intercept()):
             self._remove_collinearity()
-        if self.summary.stop in (Stop.DIVERGING, Stop.FLAT) and settings.l2 is None:
-            self._remove_separation()
+        if self.summary.stop in (Stop.DIVERGING, Stop.FLAT) and not penalised:
+            self._confirm_divergence() if several else self._remove_separation()
 
     @property
     def coef(self) -> Array:
         """Finite, in the standard coordinates of the rows as given."""
         return self.basis.to_source(self.summary.coef)
+
+    @property
+    def direction(self) -> Array:
+        """One that separates, with earlier boundaries weighing more."""
+        direction = np.zeros(len(self.coef))
+        for boundary in self.boundaries:
+            direction = 10 * direction + boundary.direction
+        return direction
+
+    def far_along(self, log_odds: float) -> Array:
+        """Finite coefficients that give separated rows about these log-odds, or more."""
+        return self.coef + log_odds * self.direction
 
     def hessian(self) -> Array:
         """Of the loss, in the coordinates of `basis.rows`."""
@@ -47,7 +62,7 @@ class Optimum:
 
     def _huge_intercept(self) -> bool:
         centre, scale = self.basis.source.sample.scaling
-        return bool(abs((centre / scale) @ self.summary.coef) > _HUGE_INTERCEPT)
+        return bool(abs((centre / scale) @ self.summary.coef[-len(scale) :]) > _HUGE_INTERCEPT)
 
     @serial_blas()
     def _remove_collinearity(self) -> None:
@@ -91,6 +106,18 @@ class Optimum:
         if self.summary.stop != Stop.CONVERGED and suspect_below < 1e-8:
             self.summary = self.summary._replace(stop=Stop.FLAT)  # More iterations would not help.
 
+    def _confirm_divergence(self) -> None:
+        """With several classes no limit is sought. An outlier's tail ends within a few stretched
+        steps; if this one does not, the moderate coefficients reached so far are the ones kept."""
+        reached = self.summary, self.objectives, self.seconds, self.path
+        self._settings = self._settings._replace(
+            max_iter=min(self._settings.max_iter, len(self.objectives) + 15)
+        )
+        self._resume(self.summary.coef, suspect_below=0)
+        if self.summary.stop != Stop.CONVERGED:
+            self.summary, self.objectives, self.seconds, self.path = reached
+            self.runs_off = True
+
     def _resume(self, start: Array | None, suspect_below: float = math.inf) -> None:
         settings = self._settings._replace(
             start=start,
@@ -99,10 +126,10 @@ class Optimum:
             pivot_floor=0,
             suspect_below=min(suspect_below, self._settings.suspect_below),
         )
-        size = len(self.basis.rows.sample.scaling[0])
         if start is None:
-            coef = np.zeros(size)
-            coef[0] = self._baseline.coef[0]
+            sample = self.basis.rows.sample
+            coef = np.zeros(sample.size)
+            coef[:: sample.design.size] = self._baseline.coef.reshape(sample.blocks, -1)[:, 0]
             baseline = self._baseline._replace(coef=coef)
         else:
             baseline = self._baseline._replace(coef=start, loss=math.inf)

@@ -5,23 +5,31 @@ import zlib
 import numpy as np
 
 from fastlogit.backends import Engine
-from fastlogit.common import Array
+from fastlogit.backends.contract import Scaling
+from fastlogit.common import Array, listing
 from fastlogit.data.dataset import Dataset
-from fastlogit.data.outcome import require_both_classes, totals, weight_kind
+from fastlogit.data.design import require_room_for_hessian
+from fastlogit.data.outcome import require_every_class, totals, weight_kind
 from fastlogit.solvers.baseline import null_model
+from fastlogit.solvers.newton import newton
 from fastlogit.solvers.optimum import Optimum
-from fastlogit.solvers.rows import Part
+from fastlogit.solvers.proximal import Proximal
+from fastlogit.solvers.rows import Part, Rows
 from fastlogit.solvers.task import Settings, Solver, Stop
+from fastlogit.solvers.wide import hessian_free, is_wide
 
 
 class Problem:
-    def __init__(self, data: Dataset, engine: Engine, weight_type: str | None) -> None:
-        self.data, self.rows = data, Part(data.design, data.outcome, engine)
-        self.totals = totals(data.outcome)
-        require_both_classes(self.totals, data.classes)
+    def __init__(
+        self, data: Dataset, engine: Engine, weight_type: str | None, scaling: Scaling | None = None
+    ) -> None:
+        part = Part(data.design, data.outcome, engine, scaling)
+        self.data, self.totals = data, totals(data.outcome)
+        self.rows: Rows = part
+        require_every_class(self.totals, data.classes)
         self.weight_type = weight_kind(weight_type, data.weighted, self.totals)
-        self.held = () if data.design.intercept else (0,)
-        self.size = data.design.size - len(self.held)
+        self.held = _held(part)
+        self.size = part.size - len(self.held)  # Coefficients to estimate.
         if self.size == 0:
             raise ValueError("the model has no terms: X has no columns and there is no intercept")
         self.baseline = null_model(self.rows, self.totals)
@@ -35,31 +43,80 @@ class Problem:
         """Tells whether two fits saw the same outcomes, without keeping any."""
         y, weights = self.data.outcome[:2]
         code = zlib.crc32(np.packbits(y if y.dtype == bool else y > 0.5).data)
-        return (
-            code
-            if weights is None or self.totals.weight == len(y)
-            else zlib.crc32(f"{self.totals.events:.9g}".encode(), code)
-        )
+        if weights is None or self.totals.weight == len(y):
+            return code
+        return zlib.crc32(f"{self.totals.events:.9g}".encode(), code)
 
-    def penalty(self, strength: float) -> Array | None:
-        """An l2 strength on the user's coefficients, for each slot in standard coordinates."""
-        if not strength:
-            return None
-        scale = self.rows.scaling[1]
-        with np.errstate(over="ignore"):
-            by_slot: Array = np.minimum(strength / scale / scale, 1e300)
-        by_slot[0] = 0
-        return by_slot
+    def repeated(self, counts: Array, fold: int) -> "Problem":
+        """With each row counted so often, in the same standard coordinates."""
+        part = self.rows.sample
+        try:
+            return Problem(
+                self.data._replace(outcome=part.only(counts).outcome),
+                part.engine,
+                None,
+                part.scaling,
+            )
+        except ValueError as error:
+            raise ValueError(f"in the training rows of cv fold {fold}: {error}") from None
 
     def solve(self, solver: Solver, settings: Settings) -> Optimum:
-        if settings.l2 is None and self.size > self.totals.rows:
+        """Newton's method picks the way to its step here."""
+        sample, baseline, penalised = self.rows.sample, self.baseline, settings.l2 is not None
+        terms = sample.design.size - (not sample.design.intercept)
+        if not penalised and terms > self.totals.rows:
             raise ValueError(
-                f"there are more terms ({self.size:,}) than rows ({self.totals.rows:,}), so the "
+                f"there are more terms ({terms:,}) than rows ({self.totals.rows:,}), so the "
                 "coefficients are not determined. Add a penalty, such as l2=1"
             )
-        self.data.design.require_room_for_hessian()
-        optimum = Optimum(solver, self.rows, self.baseline, settings)
-        if optimum.summary.stop == Stop.NOT_FINITE:
-            self.data.design.require_finite(self.data.encoding.terms)
-            raise ValueError("X has values so far from the rest that their squares overflow")
+        is_newton = solver is newton or isinstance(solver, Proximal)
+        if is_newton and penalised and sample is self.rows and is_wide(sample):
+            solver = hessian_free
+        else:
+            require_room_for_hessian(self.size)
+            solver = Proximal() if solver is newton and settings.l1 is not None else solver
+        if settings.gauge is not None:
+            baseline = baseline._replace(coef=self.centred(baseline.coef))
+            if settings.start is not None and settings.l1 is None:
+                settings = settings._replace(start=self.centred(settings.start))
+        optimum = Optimum(solver, self.rows, baseline, settings)
+        self.require_finite(optimum.summary.stop != Stop.NOT_FINITE)
         return optimum
+
+    def centred(self, coef: Array) -> Array:
+        """The same probabilities, from coefficients that sum to zero over the classes."""
+        by_class = coef.reshape(self.rows.sample.blocks, -1)
+        return np.ravel(by_class - by_class.mean(axis=0)) if len(by_class) > 1 else coef
+
+    def free_fit(self, factors: Array) -> Array:
+        """The optimum with every penalised term at zero. No penalty can repair the free terms, so
+        they must have a finite, unique one."""
+        free, sample = factors == 0, self.rows.sample
+        if free.sum() == 1 or free.all():
+            return self.centred(self.baseline.coef)
+        rows, inside = self.rows.map(lambda part: part.select(free)), np.tile(free, sample.blocks)
+        require_room_for_hessian(int(inside.sum()))
+        baseline = self.baseline._replace(coef=self.baseline.coef[inside])
+        optimum = Optimum(newton, rows, baseline, Settings(held=_held(rows.sample)))
+        self.require_finite(optimum.summary.stop != Stop.NOT_FINITE)
+        if optimum.basis.null or optimum.summary.stop != Stop.CONVERGED:
+            slots = np.flatnonzero(free)[list(optimum.basis.null) or slice(1, None)]
+            order = np.arange(len(free))[sample.design.slots]
+            names = listing(np.array(self.data.encoding.terms)[np.isin(order, slots)])
+            fault = "are collinear" if optimum.aliased else "separate the classes"
+            raise ValueError(f"terms with a penalty_factor of 0 {fault}: {names}. Penalise them")
+        coef = np.zeros(len(inside))
+        coef[inside] = optimum.coef
+        return self.centred(coef)
+
+    def require_finite(self, sums_are_finite: bool) -> None:
+        if not sums_are_finite:
+            terms = self.data.encoding.terms
+            self.rows.total(lambda part: part.design.require_finite(terms))  # type: ignore[func-returns-value]
+            raise ValueError("X has values so far from the rest that their squares overflow")
+
+
+def _held(part: Part) -> tuple[int, ...]:
+    """The slot of an absent intercept, and with several classes the block of the reference."""
+    intercepts = () if part.design.intercept else range(0, part.size, part.design.size)
+    return tuple(sorted({*intercepts, *range(part.design.size * (part.blocks > 1))}))

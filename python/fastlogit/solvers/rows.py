@@ -8,7 +8,7 @@ import numpy as np
 from fastlogit.backends import Engine
 from fastlogit.backends.contract import Scaling
 from fastlogit.common import Array
-from fastlogit.data.design import Design
+from fastlogit.data.design import Csr, Design
 from fastlogit.data.outcome import Outcome
 
 T = TypeVar("T")
@@ -20,6 +20,13 @@ class Sums(NamedTuple):
     loss: float
     gradient: Array
     hessian: Any
+
+
+class Curvature(NamedTuple):
+    """The Hessian at one point, without forming it."""
+
+    product: Callable[[Array], Array]
+    diagonal: Callable[[], Array]
 
 
 def add(left: Any, right: Any) -> Any:
@@ -50,6 +57,8 @@ class Part:
     ) -> None:
         self.design, self.outcome, self.engine = design, outcome, engine
         self.kernel = engine.kernel(design, scaling)
+        self.blocks = outcome.classes or 1  # Of coefficients, one after the other.
+        self.size = self.blocks * design.size
         self.scaling = scaling or (self.kernel.centre, self.kernel.scale)
 
     @classmethod
@@ -76,9 +85,37 @@ class Part:
         return Part(self.design.take(rows), self.outcome.take(rows), self.engine, self.scaling)
 
     def only(self, kept: Array) -> "Part":
-        """The same rows, with no weight on those not kept."""
+        """The same rows, with their weights multiplied by a mask or by counts."""
         weights = kept if self.outcome.weights is None else self.outcome.weights * kept
         return Part(self.design, self.outcome._replace(weights=weights), self.engine, self.scaling)
+
+    def select(self, slots: Array) -> "Part":
+        scaling = self.scaling[0][slots], self.scaling[1][slots]
+        return Part(self.design.select(slots), self.outcome, self.engine, scaling)
+
+    def with_summed_entries(self) -> "Part":
+        """Squares are the one sum that repeated sparse entries would get wrong."""
+        design = self.design
+        if (
+            design.csr is None
+            or (matrix := design.csr.matrix(design.sparse_terms)).has_canonical_format
+        ):
+            return self
+        (matrix := matrix.copy()).sum_duplicates()
+        return Part(design._replace(csr=Csr.of(matrix)), self.outcome, self.engine, self.scaling)
+
+    def curvature(self, coef: Array) -> "Curvature":
+        kernel, weights = self.kernel, self.outcome.weights
+        p = self.probabilities(coef)
+        variance = (p * (1 - p)).T * (1 if weights is None else weights) + 1e-300
+        if self.outcome.classes:
+            return Curvature(
+                lambda v: kernel.softmax_product(p, weights, v),
+                lambda: np.concatenate([kernel.squares(row) for row in variance]),
+            )
+        return Curvature(
+            lambda v: kernel.hessian_product(variance, v), lambda: kernel.squares(variance)
+        )
 
     def evaluate(self, coef: Array, hessian: bool = False) -> Sums:
         return Sums(*self.kernel.evaluate(self.outcome, coef, hessian))
@@ -91,6 +128,8 @@ class Part:
         return self.kernel.predict(coef, self.outcome.offset, False)[0]
 
     def probabilities(self, coef: Array) -> Array:
+        if self.outcome.classes:
+            return self.kernel.predict_classes(coef, True)[0]
         return self.kernel.predict(coef, self.outcome.offset, True)[0]
 
     def transposed(self, values: Array) -> Array:
@@ -107,6 +146,10 @@ class Part:
     def to_user(self, standard: Array) -> Array:
         """From standard coordinates to the model's terms and units, along the first axis."""
         centre, scale = self.scaling
+        if len(standard) > len(centre):
+            return np.concatenate(
+                [self.to_user(block) for block in np.split(standard, self.blocks)]
+            )
         coef = (standard.T / scale).T
         coef[0] -= centre @ coef
         return coef[self.design.slots]

@@ -33,6 +33,8 @@ class Settings(NamedTuple):
     pivot_floor: float = 1e-6
     suspect_below: float = 1e-4
     watch: Watcher | None = None
+    gauge: Array | None = None
+    l1: Array | None = None  # If set, so is `l2`. The C++ loop is never given one.
 
 
 class Stop(IntEnum):
@@ -87,6 +89,15 @@ class Run:
             self.path.append(coef.copy())
         if self.settings.watch:
             self.settings.watch(len(self.objectives) - 1, objective)
+
+    def converge(
+        self, coef: Array, loss: float, objective: float, step: Array, hessian: Any = None
+    ) -> Summary:
+        """The step that passed the last test costs no pass, and amends the last record."""
+        self.objectives[-1] = float(objective)
+        if self.path:
+            self.path[-1] = coef
+        return self.stop(Stop.CONVERGED, coef, float(loss), step, hessian)
 
     def stop(
         self, reason: int, coef: Array, loss: float, step: Any = None, hessian: Any = None

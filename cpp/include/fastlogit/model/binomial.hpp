@@ -53,9 +53,8 @@ class Binomial : public Evaluator {
       block.add_gram<float>(weight, sums + gram_at);
     });
     const double scale = double(sample.stride);
-    Sums sums{scale * total[loss_at], -scale * layout_.vector(&total[gradient_at]), {}};
-    sums.curvature = scale * total[curvature_at];
-    if (curvature.stride > 1) sums.share = total[sampled_curvature_at] / total[curvature_at];
+    Sums sums = common_sums(total, curvature, sample);
+    sums.gradient = -scale * layout_.vector(&total[gradient_at]);
     if (curvature.kind) (sums.hessian = layout_.gram(&total[gram_at])) *= scale / sums.share;
     return sums;
   }
@@ -96,8 +95,6 @@ class Binomial : public Evaluator {
   }
 
  private:
-  enum : Index { loss_at, curvature_at, sampled_curvature_at, gradient_at = 8 };
-
   int rare_outcome() const { return event_rate_ < 0.5; }
 
   void find_rare_rows() {

@@ -62,6 +62,18 @@ class Evaluator {
   virtual std::optional<Subsample> subsample(Index stride) = 0;
 
   Sweep& sweep;
+
+ protected:
+  // Where a pass keeps its sums.
+  enum : Index { loss_at, curvature_at, sampled_curvature_at, gradient_at = 8 };
+
+  static Sums common_sums(const Vector& total, Curvature curvature, const Sample& sample) {
+    Sums sums;
+    sums.loss = double(sample.stride) * total[loss_at];
+    sums.curvature = double(sample.stride) * total[curvature_at];
+    if (curvature.stride > 1) sums.share = total[sampled_curvature_at] / total[curvature_at];
+    return sums;
+  }
 };
 
 }  // namespace fastlogit

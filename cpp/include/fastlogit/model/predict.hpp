@@ -1,7 +1,7 @@
 // Outputs with one number a row.
 #pragma once
 
-#include "fastlogit/model/binomial.hpp"
+#include "fastlogit/model/softmax.hpp"
 
 namespace fastlogit {
 
@@ -21,6 +21,21 @@ inline bool predict(Sweep& sweep, const Vector& coef, const Column& offset, bool
     }
     if (simd::sum(zeros) != 0) finite = false;
     std::copy_n(z.values, block.rows.count, out + block.rows.first);
+  });
+  return finite;
+}
+
+// The same for several classes: their scores or probabilities, row by row.
+inline bool predict_classes(Sweep& sweep, const Vector& coef, bool probability, double* out) {
+  const ClassSlopes slopes(sweep.layout, coef);
+  const Index classes = coef.size() / sweep.layout.terms;
+  std::atomic<bool> finite{true};
+  sweep.each({}, double(classes) * sweep.layout.product_cost(), [&](Block& block) {
+    ByClass z = slopes.scores(block);
+    if (!Buffer<double>::Map(z.back(), block.rows.count).allFinite()) finite = false;
+    for (Index i = 0; probability && i < block.rows.padded(); i += simd::lanes) softmax(z, i);
+    for (Index i = 0; i < block.rows.count; ++i)
+      for (Index k = 0; k < classes; ++k) out[block.rows[i] * classes + k] = z[k][i];
   });
   return finite;
 }

@@ -17,8 +17,11 @@ struct Baseline {
 struct NewtonOptions {
   double tol = 1e-6;  // On the decrement sqrt(g' H^-1 g / total weight).
   int max_iter = 100;
-  Vector start;             // Empty: find one from a sample of the rows.
-  Vector l2;                // One strength a coefficient, or empty.
+  Vector start;  // Empty: find one from a sample of the rows.
+  Vector l2;     // One strength a coefficient, or empty.
+  // With several classes, a shift common to them all changes no probability. This puts a ridge on
+  // each term's sum over the classes, which is zero at the optimum, to keep the Hessian regular.
+  Vector gauge;
   std::vector<Index> held;  // Coefficients that stay where they start.
   bool want_hessian = false;
   bool trace = false;
@@ -63,15 +66,29 @@ class Objective {
       : evaluator(evaluator), options(options), total_weight(total_weight) {}
 
   double penalty(const Vector& coef) const {
-    return options.l2.size() ? 0.5 * coef.dot(options.l2.cwiseProduct(coef)) : 0;
+    return options.l2.size() ? 0.5 * coef.dot(pull(coef)) : 0;
+  }
+
+  // The penalty's gradient.
+  Vector pull(const Vector& coef) const {
+    Vector pull = options.l2.cwiseProduct(coef);
+    if (const Index terms = options.gauge.size()) {
+      const Vector sums = coef.reshaped(terms, coef.size() / terms).rowwise().sum();
+      pull += options.gauge.cwiseProduct(sums).replicate(coef.size() / terms, 1);
+    }
+    return pull;
   }
 
   Point at(Vector coef, Curvature curvature = {}) const {
     Point point{evaluator.evaluate(coef, curvature, rows), std::move(coef), curvature.kind};
     if (options.l2.size()) {
       point.loss += penalty(point.coef);
-      point.gradient += options.l2.cwiseProduct(point.coef);
+      point.gradient += pull(point.coef);
       if (curvature.kind) point.hessian.diagonal() += options.l2;
+      const Index terms = options.gauge.size(), size = point.hessian.rows();
+      for (Index j = 0; terms && j < size; ++j)
+        for (Index i = j % terms; i < size; i += terms)
+          point.hessian(i, j) += options.gauge[j % terms];
     }
     for (const Index j : options.held) {
       point.gradient[j] *= 0;  // A NaN in a held column still shows.

@@ -58,7 +58,7 @@ inline double sampling_error(const Objective& objective, Index stride) {
 inline Index curvature_stride(const Objective& objective, const Point& earlier) {
   const double rows = double(objective.evaluator.sweep.layout.design.rows);
   const double rarest = rows * earlier.hessian.diagonal().minCoeff() / earlier.curvature;
-  const double terms = double(earlier.coef.size());
+  const double terms = double(objective.evaluator.sweep.layout.terms);
   const double most =
       std::min({rarest / 500, rows / (90 * terms), std::max(rows / (4000 * terms), 4.0)});
   Index stride = 1;

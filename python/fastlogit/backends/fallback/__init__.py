@@ -10,14 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from fastlogit.backends import numba_kernels as kernels
 from fastlogit.backends.contract import Scaling
+from fastlogit.backends.fallback import passes, softmax
+from fastlogit.backends.fallback.blocks import BLOCK, TYPES, Views
 from fastlogit.common import Array
 from fastlogit.data.design import Csr, Design
 from fastlogit.data.outcome import Outcome
 
 _SATURATION = 700  # Beyond these log-odds a row's curvature underflows.
 _NO_CSR = Csr(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0))
+
+descend_coordinates = passes.descend_coordinates
 
 
 class Kernel:
@@ -26,7 +29,7 @@ class Kernel:
         self.centre, self.scale = scaling or _probe_scaling(design)
         factors = design.factors
         tables = np.cumsum([0] + [len(factor.terms) for factor in factors])
-        self._views = kernels.Views(
+        self._views = Views(
             _columns(*design.dense_columns()),
             np.array(self.centre),
             1 / self.scale,
@@ -42,10 +45,13 @@ class Kernel:
         self._row_width = design.dense_size + entries
 
     def evaluate(self, outcome: Outcome, coef: Array, hessian: bool) -> tuple[float, Array, Any]:
-        cost = self._row_width * (1 + hessian * self._row_width / 16)
+        blocks = outcome.classes or 1
+        cost = blocks * self._row_width * (1 + hessian * blocks * self._row_width / 16)
         arguments = self._views, _columns(*outcome[:3]), np.array(coef, float), hessian
-        size = len(coef) ** (1 + hessian)
-        chunks = _chunks(kernels.evaluate, self.design.rows, cost, self.threads, arguments, size)
+        kernel = softmax.evaluate if outcome.classes else passes.evaluate
+        chunks = _chunks(
+            kernel, self.design.rows, cost, self.threads, arguments, len(coef) ** (1 + hessian)
+        )
         loss, gradient, gram = next(chunks)
         for sums in chunks:
             loss += sums[0]
@@ -54,28 +60,64 @@ class Kernel:
         return loss, gradient, gram + gram.T if hessian else None
 
     def largest_move(self, outcome: Outcome, coef: Array, step: Array) -> float:
-        margin, move = (
-            self.predict(coef, outcome.offset, False)[0],
-            self.predict(step, None, False)[0],
-        )
+        if outcome.classes:
+            margin, move = (
+                self.predict_classes(coef, False)[0],
+                self.predict_classes(step, False)[0],
+            )
+            top = margin.argmax(axis=1)[:, None]
+            margin -= np.take_along_axis(margin, top, 1)
+            move -= np.take_along_axis(move, top, 1)
+        else:
+            margin, move = (
+                self.predict(coef, outcome.offset, False)[0],
+                self.predict(step, None, False)[0],
+            )
         np.abs(margin, out=margin)
         margin -= np.abs(move, out=move)
-        counts = margin < _SATURATION
+        counts = margin.T < _SATURATION
         if outcome.weights is not None:
             counts &= outcome.weights > 0
-        return float(move.max(where=counts, initial=0))
+        return float(move.T.max(where=counts, initial=0)) * (2 if outcome.classes else 1)
+
+    def predict_classes(self, coef: Array, probability: bool) -> tuple[Array, bool]:
+        out = np.empty((self.design.rows, len(coef) // self.design.size))
+        arguments = self._views, np.array(coef, float), probability, out
+        finite = list(
+            _chunks(
+                softmax.predict, len(out), self._row_width * out.shape[1], self.threads, arguments
+            )
+        )
+        return out, all(finite)
+
+    def hessian_product(self, curvature: Array, v: Array) -> Array:
+        return self._sum(passes.hessian_product, len(v), _columns(curvature)[0], np.array(v, float))
+
+    def softmax_product(self, probabilities: Array, weights: Array | None, v: Array) -> Array:
+        return self._sum(
+            softmax.product, len(v), probabilities, _columns(weights)[0], np.array(v, float)
+        )
+
+    def squares(self, weights: Array | None) -> Array:
+        return self._sum(passes.squares, self.design.size, _columns(weights)[0])
+
+    def _sum(self, kernel: Callable[..., Array], size: int, *arguments: Any) -> Array:
+        rows, arguments = self.design.rows, (self._views, *arguments)
+        return np.asarray(
+            sum(_chunks(kernel, rows, self._row_width, self.threads, arguments, size))
+        )
 
     def predict(self, coef: Array, offset: Array | None, probability: bool) -> tuple[Array, bool]:
         out = np.empty(self.design.rows)
         arguments = self._views, _columns(offset)[0], np.array(coef, float), probability, out
-        finite = list(_chunks(kernels.predict, len(out), self._row_width, self.threads, arguments))
+        finite = list(_chunks(passes.predict, len(out), self._row_width, self.threads, arguments))
         return out, all(finite)
 
     def quadratic_forms(self, form: Array) -> Array:
         out, arguments = np.empty(self.design.rows), (self._views, np.array(form, float, order="C"))
         list(
             _chunks(
-                kernels.quadratic_forms,
+                passes.quadratic_forms,
                 len(out),
                 self._row_width**2,
                 self.threads,
@@ -86,16 +128,7 @@ class Kernel:
 
     def group_sums(self, factor: Array, group: Array, groups: int) -> Array:
         shape = groups, self.design.size
-        arguments = self._views, _columns(factor, group), shape
-        sums = _chunks(
-            kernels.group_sums,
-            len(group),
-            self._row_width,
-            self.threads,
-            arguments,
-            groups * shape[1],
-        )
-        return np.asarray(sum(sums)).T
+        return self._sum(passes.group_sums, groups * shape[1], _columns(factor, group), shape).T
 
     def perceptron_epoch(
         self, y: Array, order: Array | None, rate: float, intercept: bool, coef: Array
@@ -103,7 +136,7 @@ class Kernel:
         if order is None:
             coef = np.array(coef, float)
             arguments = self._views, _columns(y)[0], rate, intercept, coef
-            counts = list(_chunks(kernels.perceptron, len(y), self._row_width, 1, arguments))
+            counts = list(_chunks(passes.perceptron, len(y), self._row_width, 1, arguments))
         else:
             counts = []
             for rows in np.array_split(order, 1 + int(len(y) * self._row_width) // 2**18):
@@ -114,16 +147,16 @@ class Kernel:
 
 
 def sigmoid(z: Array, out: Array, threads: int) -> None:
-    list(_chunks(kernels.elementwise, len(z), 1, threads, (_columns(z)[0], False, out)))
+    list(_chunks(passes.elementwise, len(z), 1, threads, (_columns(z)[0], False, out)))
 
 
 def log_sigmoid(z: Array, out: Array, threads: int) -> None:
-    list(_chunks(kernels.elementwise, len(z), 1, threads, (_columns(z)[0], True, out)))
+    list(_chunks(passes.elementwise, len(z), 1, threads, (_columns(z)[0], True, out)))
 
 
 def log_loss(outcome: Outcome, prediction: Array, logits: bool, threads: int) -> float:
     arguments = _columns(*outcome[:2]), _columns(prediction)[0], logits
-    return float(sum(_chunks(kernels.log_loss, len(prediction), 1, threads, arguments)))
+    return float(sum(_chunks(passes.log_loss, len(prediction), 1, threads, arguments)))
 
 
 def _chunks(
@@ -136,7 +169,7 @@ def _chunks(
 ) -> Iterator[Any]:
     """A kernel's results on ranges of rows, in order. The ranges, of a few milliseconds each, do
     not depend on the thread count, and so neither do sums of the results."""
-    length = kernels.BLOCK * int(1 + (4e6 + 10 * result_size) / (20 + row_cost) / kernels.BLOCK)
+    length = BLOCK * int(1 + (4e6 + 10 * result_size) / (20 + row_cost) / BLOCK)
     ranges = [(first, min(first + length, rows)) for first in range(0, max(rows, 1), length)]
     if threads == 1 or len(ranges) == 1:
         yield from (kernel(*bounds, *arguments) for bounds in ranges)
@@ -157,7 +190,7 @@ def _columns(*arrays: Array | None) -> Array:
         else (
             a.__array_interface__["data"][0],
             a.strides[0] // a.itemsize,
-            kernels.TYPES.index(a.dtype.str[1:].replace("b", "u")),
+            TYPES.index(a.dtype.str[1:].replace("b", "u")),
         )
         for a in arrays
     ]

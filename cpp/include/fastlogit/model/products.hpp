@@ -1,0 +1,72 @@
+// The Hessian's action and diagonal, for data too wide to hold the Hessian itself.
+#pragma once
+
+#include "fastlogit/model/softmax.hpp"
+
+namespace fastlogit {
+
+// X' diag(curvature) X v in one pass: each block is used for both products while it is in cache.
+inline Vector hessian_product(Sweep& sweep, const Column& curvature, const Vector& v) {
+  const Layout& layout = sweep.layout;
+  const Vector slopes = layout.slopes(v);
+  const Vector total =
+      sweep.sum({}, layout.vector_size, 2 * layout.product_cost(), [&](Block& block, double* sums) {
+        PerRow z, weight;
+        block.product(slopes.data(), z);
+        curvature.copy<double>(block.rows, weight);
+        for (Index i = 0; i < block.rows.padded(); ++i) z[i] *= weight[i];
+        block.add_transposed(z, sums);
+      });
+  return layout.vector(total.data());
+}
+
+// The same for several classes, from the rows' probabilities, stored row by row.
+inline Vector softmax_product(Sweep& sweep, const double* probabilities, const Column& weights,
+                              const Vector& v) {
+  const Layout& layout = sweep.layout;
+  const Index classes = v.size() / layout.terms;
+  const ClassSlopes slopes(layout, v);
+  const double cost = 2 * double(classes) * layout.product_cost();
+  const Vector total =
+      sweep.sum({}, classes * layout.vector_size, cost, [&](Block& block, double* sums) {
+        ByClass z = slopes.scores(block);
+        PerRow weight;
+        row_weights(weights, block.rows, weight);
+        for (Index i = 0; i < block.rows.padded(); ++i) {
+          const double* p = probabilities + block.rows[std::min(i, block.rows.count - 1)] * classes;
+          double mean = 0;
+          for (Index k = 0; k < classes; ++k) mean += p[k] * z[k][i];
+          for (Index k = 0; k < classes; ++k) z[k][i] = weight[i] * p[k] * (z[k][i] - mean);
+        }
+        for (Index k = 0; k < classes; ++k)
+          block.add_transposed(z[k], sums + k * layout.vector_size);
+      });
+  Vector product(v.size());
+  for (Index k = 0; k < classes; ++k)
+    product.segment(k * layout.terms, layout.terms) = layout.vector(&total[k * layout.vector_size]);
+  return product;
+}
+
+// The diagonal of X' diag(weights) X. Repeated sparse entries must have been summed.
+inline Vector squares(Sweep& sweep, const Column& weights) {
+  const Layout& layout = sweep.layout;
+  const Vector total =
+      sweep.sum({}, layout.vector_size, 2 * layout.product_cost(), [&](Block& block, double* sums) {
+        PerRow weight;
+        row_weights(weights, block.rows, weight);
+        const kernels::Tile<double> tile = block.pack();
+        const kernels::SparseBlock sparse = block.sparse();
+        for (Index i = 0; i < block.rows.count; ++i) {
+          for (Index j = 0; j < layout.dense; j += simd::lanes) {
+            const simd::Doubles x = simd::load(tile.data + i * tile.stride + j);
+            simd::add_to(sums + j, x * x * weight[i]);
+          }
+          if (!sparse.starts) continue;
+          for (Index e = sparse.starts[i], end = sparse.starts[i + 1]; e < end; ++e)
+            sums[layout.dense + sparse.terms[e]] += weight[i] * sparse.values[e] * sparse.values[e];
+        }
+      });
+  return total.head(layout.terms);
+}
+
+}  // namespace fastlogit

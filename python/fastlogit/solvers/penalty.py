@@ -1,0 +1,83 @@
+"""Penalties on the user's coefficients, as strengths in standard coordinates."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastlogit.common import Array, check_choice, listing
+from fastlogit.data.arrays import as_numbers
+from fastlogit.data.encoding import Encoding, terms_of
+from fastlogit.solvers.rows import Part, Rows
+from fastlogit.solvers.task import Settings
+
+
+class Penalty:
+    def __init__(self, rows: Rows, encoding: Encoding, factors: Any, standardize: bool) -> None:
+        check_choice("standardize", standardize, (True, False))
+        self._rows, sample = rows, rows.sample
+        self.factors = np.ones(sample.design.size)
+        if factors is not None:
+            self.factors = sample.design.in_slots(_by_term(factors, encoding))
+        self.factors[0] = 0
+        # What a standard coefficient of 1 is, in the units that the penalty sees.
+        self._units = _spreads(rows) if standardize else 1 / sample.scaling[1]
+        self._squares: Array | None = None
+
+    @property
+    def l1_units(self) -> Array:
+        return np.tile(self.factors * self._units, self._rows.sample.blocks)
+
+    def applied(self, settings: Settings, l1: float, l2: float) -> Settings:
+        sample = self._rows.sample
+        if not (l1 or l2) or not self.factors.any():
+            return settings
+        with np.errstate(over="ignore"):
+            ridge = np.tile(
+                np.minimum(l2 * self.factors * self._units * self._units, 1e300), sample.blocks
+            )
+        settings = settings._replace(l1=l1 * self.l1_units if l1 else None, l2=ridge)
+        if sample.blocks == 1:
+            return settings
+        # The penalty treats the classes alike, so none is a reference.
+        if self._squares is None:
+            self._squares = self._rows.total(lambda part: part.kernel.squares(part.outcome.weights))
+        gauge = 0.25 * self._squares / sample.blocks**2 * ((self.factors == 0) | (l1 == 0))
+        held = () if sample.design.intercept else tuple(range(0, sample.size, sample.design.size))
+        return settings._replace(gauge=gauge, held=held)
+
+
+def _spreads(rows: Rows) -> Array:
+    """Weighted standard deviations. A constant column counts as having its own units."""
+
+    def moments(part: Part) -> tuple[Array, Array]:
+        weights = part.outcome.weights
+        ones = np.broadcast_to(1.0, part.design.rows)
+        return part.transposed(
+            ones if weights is None else weights
+        ), part.with_summed_entries().kernel.squares(weights)
+
+    sums, squares = rows.total(moments)
+    variance = squares / sums[0] - (sums / sums[0]) ** 2
+    centre, scale = rows.sample.scaling
+    varies = variance > 1e-14 * squares / sums[0] + (1e-14 * centre / scale) ** 2
+    return np.where(varies, np.sqrt(np.abs(variance)), 1 / scale)
+
+
+def _by_term(factors: Any, encoding: Encoding) -> Array:
+    """From one number a term or a column of the frame, or from a mapping of some of their names."""
+    terms, effects = encoding.terms[encoding.intercept :], getattr(encoding, "effects", ())
+    if isinstance(factors, Mapping):
+        named = {
+            term: value for name, value in factors.items() for term in terms_of(name, encoding)
+        }
+        factors = [named.get(term, 1) for term in terms]
+    values = as_numbers(factors, "penalty_factor").astype(float)
+    if effects and values.shape == (len(effects),):
+        values = values.repeat([len(effect.terms) for effect in effects])
+    if values.shape != (len(terms),) or not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(
+            f"penalty_factor needs {len(terms)} finite numbers of zero or more, one for each of "
+            f"{listing(terms)}"
+        )
+    return np.concatenate([np.zeros(int(encoding.intercept)), values])

@@ -1,0 +1,135 @@
+"""Proximal Newton: each step minimises the quadratic model plus the l1 penalty, exactly."""
+
+import math
+
+import numpy as np
+
+from fastlogit.backends import Engine
+from fastlogit.backends.blas import serial_blas
+from fastlogit.common import Array
+from fastlogit.solvers.cholesky import Cholesky
+from fastlogit.solvers.newton import first_point, largest_move, warm_start
+from fastlogit.solvers.objective import Objective, Point, line_search, secant_update
+from fastlogit.solvers.rows import Rows, Sums, evaluate
+from fastlogit.solvers.task import Baseline, Run, Settings, Stop, Summary
+
+# Below this many rows times terms squared, a new Hessian costs less than the step that it saves.
+_CHEAP_HESSIAN = 3e7
+
+
+class Proximal:
+    """A solver that remembers its last point and Hessian. Along a path of penalties on the same
+    rows, the next fit then takes its first step without a pass, and measures curvature seldom."""
+
+    def __init__(self) -> None:
+        self.coef, self.sums = np.zeros(0), Sums(math.nan, np.zeros(0), None)
+
+    def __call__(self, rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
+        with np.errstate(all="ignore"), serial_blas():
+            objective, run = (
+                _Remembering(self, rows, settings, baseline.total_weight),
+                Run(settings),
+            )
+            if len(self.coef):
+                point = objective.at(self.coef)
+                run.record(point.coef, point.loss)
+            else:
+                point = first_point(
+                    objective, baseline, run, True, warm_start(objective, baseline, Proximal())
+                )
+            return self._descend(objective, point, run)
+
+    def _descend(self, objective: "_Remembering", point: Point, run: Run) -> Summary:
+        settings, l1, sample = objective.settings, objective.l1, objective.rows.sample
+        cheap = sample is objective.rows and sample.design.rows * len(l1) ** 2 < _CHEAP_HESSIAN
+        last_decrement = 0.0
+        while True:
+            if not (point.finite and np.isfinite(self.sums.hessian).all()):
+                return run.stop(Stop.NOT_FINITE, point.coef, self.sums.loss)
+            smooth = objective.smooth()
+            target = quadratic_minimum(smooth, l1, sample.engine)
+            step = target - point.coef
+            squared = max(float(step @ smooth.hessian @ step), 0)
+            decrement = math.sqrt(squared / objective.total_weight)
+            quick = decrement <= last_decrement / 5
+            if decrement <= settings.tol and (
+                quick
+                or not step.any()
+                or largest_move(objective.rows, point.coef, step) ** 2 <= settings.tol
+            ):
+                loss = (
+                    self.sums.loss + self.sums.gradient @ step + step @ self.sums.hessian @ step / 2
+                )
+                return run.converge(target, loss, loss + objective.penalty(target), step)
+            if run.exhausted:
+                return run.stop(Stop.ITERATIONS, point.coef, self.sums.loss)
+            # By convexity the objective falls at least this fast along the step.
+            slope = min(
+                smooth.gradient @ step + l1 @ (np.abs(target) - np.abs(point.coef)), -squared
+            )
+            start, before = point._replace(gradient=slope * step / (step @ step)), self.sums
+            refresh = cheap or (last_decrement > 0 and decrement > last_decrement / 12)
+            if (
+                lower := line_search(objective, start, step, stretch=False, hessian=refresh)
+            ) is None:
+                return run.stop(Stop.STALLED, point.coef, before.loss)
+            if not refresh:
+                secant_update(
+                    self.sums.hessian, lower.coef - point.coef, self.sums.gradient - before.gradient
+                )
+            point, last_decrement = lower, decrement
+            run.record(point.coef, point.loss)
+
+
+class _Remembering(Objective):
+    """The whole objective, with a subgradient. The solver keeps the unpenalised sums."""
+
+    def __init__(
+        self, solver: Proximal, rows: Rows, settings: Settings, total_weight: float
+    ) -> None:
+        super().__init__(rows, settings, total_weight)
+        self.solver = solver
+        self.l1 = np.zeros(rows.sample.size) if settings.l1 is None else settings.l1
+
+    def penalty(self, coef: Array) -> float:
+        return super().penalty(coef) + float(self.l1 @ np.abs(coef))
+
+    def at(self, coef: Array, hessian: bool = False) -> Point:
+        solver = self.solver
+        if hessian or coef is not solver.coef:
+            sums = evaluate(self.rows, coef, hessian)
+            solver.coef, solver.sums = (
+                coef,
+                sums if hessian else sums._replace(hessian=solver.sums.hessian),
+            )
+        point = self.point(coef, solver.sums._replace(hessian=None))
+        return point._replace(gradient=point.gradient + self.l1 * np.sign(coef))
+
+    def smooth(self) -> Point:
+        """At the last point evaluated."""
+        sums = self.solver.sums
+        return self.point(self.solver.coef, sums._replace(hessian=sums.hessian.copy()))
+
+
+def quadratic_minimum(point: Point, l1: Array, engine: Engine) -> Array:
+    """Coordinate descent finds which coefficients are zero. It crawls on correlated columns, so
+    the working set of the others is then solved for directly, as far as their signs hold."""
+    coef, gradient, hessian = point.coef.copy(), point.gradient.copy(), point.hessian
+    hessian = hessian if hessian.flags.f_contiguous else hessian.T
+    if not l1.any():
+        return coef - Cholesky(hessian, 1e-14).solve(gradient)
+    solved = False
+    for _ in range(200):
+        if engine.module.descend_coordinates(hessian, l1, 50, coef, gradient) == 0 and solved:
+            break
+        working = np.flatnonzero((coef != 0) | (l1 == 0))
+        columns, now = hessian[:, working], coef[working]
+        step = -Cholesky(columns[working], 1e-14).solve(
+            gradient[working] + l1[working] * np.sign(now)
+        )
+        room = np.where((now * step < 0) & (l1[working] > 0), -now / step, np.inf)
+        length = min(room.min(), 1.0)
+        coef[working] = np.where(room <= length, 0, now + length * step)
+        gradient += columns @ (coef[working] - now)
+        solved = length == 1
+    return coef
