@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import expit
 
-Array = np.typing.NDArray[Any]
+Array = NDArray[Any]
 
 
 def messy_columns(rows: int, columns: int, rng: np.random.Generator) -> tuple[Array, Array]:

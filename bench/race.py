@@ -19,7 +19,7 @@ import workloads
 from contest import Result, Workload
 
 # These have no build for some platforms. A race goes on without them.
-OPTIONAL_PEERS = ["scikit-learn-intelex", "fastlr", "firthmodels", "skglm"]
+OPTIONAL_PEERS = ["scikit-learn-intelex", "fastlr", "firthmodels", "skglm", "dask-ml"]
 
 
 def arguments() -> argparse.Namespace:
@@ -75,7 +75,7 @@ def run(workload: Workload, also_isa: str | None) -> dict[str, Any]:
         folder, data = Path(name), workload.data()
         read = read_seconds(data[0])
         with (folder / "data.pickle").open("wb") as file:
-            pickle.dump((data, workload.judge(*data)), file, protocol=5)
+            pickle.dump((data, workload.judge(*data)), file, protocol=4)  # NumPy 1 cannot read 5.
         del data
         command = [*sys.argv, "--attempt", workload.name, name]
         print(f"\n{workload.name}", flush=True)

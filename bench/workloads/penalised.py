@@ -79,7 +79,7 @@ def path_judge(X: Any, y: Any, strengths: Any) -> judges.Judge:
 
 
 # liblinear penalises the intercept, less so the larger its scaling.
-LIBLINEAR = {"C": 1, "intercept_scaling": 100}
+LIBLINEAR: dict[str, Any] = {"C": 1, "intercept_scaling": 100}
 WORKLOADS = [
     sparse(
         "sparse 500k x 100k, l2",

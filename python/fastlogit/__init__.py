@@ -4,10 +4,11 @@ import importlib
 from typing import Any
 
 from fastlogit.api import fit
-from fastlogit.backends import __version__, build_info
+from fastlogit.backends import __version__, build_info, get_cmake_dir, get_include
 from fastlogit.functions import log_loss, log_sigmoid, sigmoid
 from fastlogit.inference.wald import lr_test
 from fastlogit.likelihood import Likelihood
+from fastlogit.parts.sources import Batches
 from fastlogit.path import Path, fit_path
 from fastlogit.perceptron import Perceptron, perceptron
 from fastlogit.results.fit import Fit
@@ -19,6 +20,7 @@ from fastlogit.warnings import (
 )
 
 __all__ = [
+    "Batches",
     "CollinearityWarning",
     "ConvergenceWarning",
     "Fit",
@@ -31,6 +33,8 @@ __all__ = [
     "build_info",
     "fit",
     "fit_path",
+    "get_cmake_dir",
+    "get_include",
     "log_loss",
     "log_sigmoid",
     "lr_test",

@@ -11,6 +11,8 @@ from fastlogit.common import Array, check_amount, check_choice, check_count
 from fastlogit.data.arrays import as_coefficients
 from fastlogit.data.dataset import read_dataset
 from fastlogit.inference.covariance import KINDS
+from fastlogit.parts.rows import problem_in_parts
+from fastlogit.parts.sources import is_in_parts
 from fastlogit.progress import Progress
 from fastlogit.results.build import build_fit
 from fastlogit.results.fit import Fit
@@ -76,20 +78,23 @@ def fit(
     minimize, usual_max_iter = choose_solver(solver, learning_rate, firth)
     max_iter = usual_max_iter if max_iter is None else check_count("max_iter", max_iter, 0)
     engine = choose_engine(backend, threads)
-    dataset = read_dataset(
-        X if formula is None else formula,
-        y if data is None else data,
-        intercept=intercept,
-        event=event,
-        weights=weights,
-        trials=trials,
-        offset=offset,
-        cluster=cluster,
-        multinomial=multinomial,
-        missing=missing,
-        context=context,
-    )
-    problem = Problem(dataset, engine, weight_type)
+    X, y = X if formula is None else formula, y if data is None else data
+    reading: dict[str, Any] = {
+        "intercept": intercept,
+        "event": event,
+        "weights": weights,
+        "trials": trials,
+        "offset": offset,
+        "cluster": cluster,
+        "multinomial": multinomial,
+        "missing": missing,
+        "context": context,
+    }
+    if is_in_parts(y if isinstance(X, str) else X):
+        problem = problem_in_parts(X, y, engine, weight_type, **reading)
+    else:
+        problem = Problem(read_dataset(X, y, **reading), engine, weight_type)
+    dataset = problem.data
     method = Method(engine.name, solver, l1, l2, bool(firth), problem.weight_type, dataset.named)
     cov = _covariance_kind(cov, method, cluster is not None)
     with Progress(progress) as bar:

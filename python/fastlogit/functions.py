@@ -52,7 +52,7 @@ def log_loss(
     require_same_index(given)
     columns = {key: per_row(as_series(value, key), key, rows) for key, value in given.items()}
     values = numbers_of(columns.pop(name), name)
-    outcome, _ = read_outcome(event, False, **columns)
+    outcome, _ = read_outcome(event, False, columns["y"], columns.get("weights"))
     engine = choose_engine(backend, threads)
     total = engine.module.log_loss(outcome, values, p is None, engine.threads)
     if not math.isfinite(total):

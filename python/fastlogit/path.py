@@ -92,7 +92,7 @@ def fit_path(
     standardize: bool = True,
     penalty_factor: Any = None,
     weight_type: str | None = None,
-    tol: float = 1e-6,
+    tol: float = 1e-5,
     max_iter: int = 100,
     threads: int | None = None,
     backend: str | None = None,

@@ -54,6 +54,22 @@ def build_info() -> dict[str, Any]:
     }
 
 
+def get_include() -> str:
+    """The folder that holds `fastlogit/fastlogit.hpp`."""
+    return _installed("include")
+
+
+def get_cmake_dir() -> str:
+    """For `find_package(fastlogit)`: give it as `fastlogit_DIR`."""
+    return _installed("cmake")
+
+
+def _installed(folder: str) -> str:
+    if reason := _why_no_core():
+        raise RuntimeError(f"the C++ headers come with the core, and {reason}")
+    return os.path.normpath(os.path.join(_core("baseline").__file__, "..", "..", folder))
+
+
 def _default_threads() -> int:
     cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()

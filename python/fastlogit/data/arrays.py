@@ -10,6 +10,10 @@ from fastlogit.common import Array, plain
 _READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
 
 
+class NoRows(ValueError):
+    """Nothing is left to fit: an error for a data set, though not for one part of it."""
+
+
 def as_array(values: Any, name: str) -> Array:
     """Any values. Masked entries become missing ones, and lists keep each item's type."""
     if type(values) is np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlogit.common import Array, check_choice
+from fastlogit.data.arrays import NoRows
 from fastlogit.data.columns import Column, as_series, missing_values, take_rows
 from fastlogit.data.design import Design
 from fastlogit.data.encoding import Encoding, MatrixEncoding, TableEncoding, matrix_design
@@ -49,10 +50,17 @@ def read_dataset(
     missing: str = "raise",
     context: Mapping[str, Any] | None = None,
     known: Encoding | None = None,
+    classes: Classes | None = None,
 ) -> Dataset:
-    """`X` and `y` may be a formula and its data. A `known` encoding is used, and not learned."""
+    """`X` and `y` may be a formula and its data. Given `known` and `classes` are not learned."""
     if X is None or y is None:
         raise ValueError("give the predictors X and the response y, or a formula and its data")
+    if any(
+        hasattr(type(v), "__dask_graph__") or hasattr(v, "make_iterator")
+        for v in (X, y)
+        if type(v) is not np.ndarray
+    ):
+        raise ValueError("this needs the data in memory: only fit and predictions take it in parts")
     check_choice("intercept", intercept, (True, False))
     check_choice("multinomial", multinomial, (True, False))
     check_choice("missing", missing, ("raise", "drop"))
@@ -74,14 +82,14 @@ def read_dataset(
     else:
         found = _from_matrix(X, {"y": y} | beside, drop, bool(intercept), known)
     try:
-        outcome, classes = read_outcome(event, bool(multinomial), **found.beside)
+        outcome, classes = read_outcome(event, bool(multinomial), **found.beside, classes=classes)
     except ValueError as error:  # Its message begins with the argument at fault.
         argument, _, fault = str(error).partition(" ")
         source = (named | {"y": X.partition("~")[0].strip() if isinstance(X, str) else y}).get(
             argument
         )
         if isinstance(source := getattr(source, "name", source), str) and source:
-            raise ValueError(f"{argument} ({source!r}) {fault}") from None
+            raise type(error)(f"{argument} ({source!r}) {fault}") from None
         raise
     return Dataset(
         found.design,
@@ -141,7 +149,7 @@ def _series(
     beside: dict[str, Any], table: Table | None, rows: int, X: Any = None
 ) -> dict[str, Any]:
     if rows == 0:
-        raise ValueError("X has no rows")
+        raise NoRows("X has no rows")
     require_same_index({"X": X} | beside)
     series = {}
     for name, value in beside.items():
@@ -163,7 +171,7 @@ def _complete(
     for column in columns.values():
         incomplete |= missing_values(column)
     if incomplete.all():
-        raise ValueError("every row has a missing value, so no row is left to fit")
+        raise NoRows("every row has a missing value, so no row is left to fit")
     if not incomplete.any():
         return columns, None
     kept = np.flatnonzero(~incomplete)

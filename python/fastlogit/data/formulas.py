@@ -60,6 +60,22 @@ class Formula:
             self._response, table
         )
 
+    def categorical_columns(self, table: Table) -> list[Column]:
+        """The values of the variables that have levels."""
+        found = []
+        for variable in self._variables:
+            names = parse(variable.expression) if variable.expression else None
+            if names is None or (
+                names.marked_column and variable.sources == (names.marked_column,)
+            ):
+                marked, raw = names is not None, table.column(variable.sources[0])
+            else:
+                value = self._expressions.evaluate(variable, table, {})
+                marked, raw = isinstance(value, Marked), as_columns(value, variable, table)
+            if not isinstance(raw, Mapping) and (marked or is_text(raw)):
+                found.append(raw)
+        return found
+
     def encode(self, table: Table) -> tuple[TableEncoding, Design]:
         learned = [self._learn(variable, table) for variable in self._variables]
         intercept, effects = False, []

@@ -15,8 +15,12 @@ MOST_CLASSES = 1000
 _ZERO_ONE: dict[str, Classes] = {"b": (False, True), "i": (0, 1), "u": (0, 1), "f": (0.0, 1.0)}
 
 
-def read_labels(y: Column, event: Any) -> tuple[Array, Classes]:
+def read_labels(y: Column, event: Any, known: Classes | None = None) -> tuple[Array, Classes]:
     """Shares (booleans, unless `y` holds proportions) and the two labels, the event last."""
+    if known and known != (0, 1):
+        return read_classes(y, known)[0] == 1, known
+    if known and isinstance(y, Categories):
+        y = as_numbers(y.decoded(), "y")
     if isinstance(y, Categories):
         require_complete(y, "y")
         labels = y.sorted_levels("y")
@@ -43,15 +47,18 @@ def read_labels(y: Column, event: Any) -> tuple[Array, Classes]:
     return _choose_event(is_other if labels[1] == plain(other) else is_first, tuple(labels), event)
 
 
-def read_classes(y: Column) -> tuple[Array, Classes]:
+def read_classes(y: Column, known: Classes | None = None) -> tuple[Array, Classes]:
     """Each row's class number, and the labels in order."""
     require_complete(y, "y")
-    if isinstance(y, np.ndarray) and y.dtype.kind == "f":
+    if isinstance(y, np.ndarray) and y.dtype.kind == "f" and not known:
         require(
             np.isfinite(y) & (y == np.rint(y)), y, "y", "must hold class labels, not measurements"
         )
     found = as_categories(y, "y")
     labels = found.sorted_levels("y")
+    if known and (unknown := [label for label in labels if label not in known]):
+        raise ValueError(f"y has labels beyond those of the first pass: {listing(unknown)}")
+    labels = list(known or labels)
     if len(labels) < 2:
         raise wrong_class_count(labels)
     if len(labels) > MOST_CLASSES:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlogit.common import Array, check_choice
-from fastlogit.data.arrays import require, require_finite
+from fastlogit.data.arrays import NoRows, require, require_finite
 from fastlogit.data.columns import Categories, Column, as_categories, require_complete
 from fastlogit.data.design import take
 from fastlogit.data.labels import Classes, read_classes, read_labels, wrong_class_count
@@ -54,6 +54,7 @@ def read_outcome(
     trials: Column | None = None,
     offset: Column | None = None,
     cluster: Column | None = None,
+    classes: Classes | None = None,
 ) -> tuple[Outcome, Classes]:
     beside = Outcome(
         np.zeros(0),
@@ -65,13 +66,13 @@ def read_outcome(
         for name, value in ("event", event), ("trials", trials), ("offset", offset):
             if value is not None:
                 raise ValueError(f"{name} does not apply with multinomial=True")
-        codes, classes = read_classes(_without_weightless_labels(y, beside.weights))
+        codes, classes = read_classes(_without_weightless_labels(y, beside.weights), classes)
         return beside._replace(y=codes, classes=len(classes)), classes
     if trials is not None:
         if event is not None:
             raise ValueError("event does not apply with trials: y counts the events")
         return _with_trials(beside, _finite(y, "y"), _finite(trials, "trials")), (0, 1)
-    shares, classes = read_labels(_without_weightless_labels(y, beside.weights), event)
+    shares, classes = read_labels(_without_weightless_labels(y, beside.weights), event, classes)
     return Outcome(shares, *beside[1:]), classes
 
 
@@ -85,7 +86,7 @@ def _weights(column: Column) -> Array:
     weights = _finite(column, "weights")
     require(weights >= 0, weights, "weights", "has a negative value")
     if not weights.any():
-        raise ValueError("weights are all zero, so no row is left to fit")
+        raise NoRows("weights are all zero, so no row is left to fit")
     return weights
 
 

@@ -120,7 +120,9 @@ def _as_frame(source: Any) -> Any:
         source = nw.dependencies.get_pyarrow().Table.from_batches([source])
     frame = nw.from_native(source, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
-        raise ValueError("X is a lazy frame: collect it first")
+        raise ValueError(
+            "X is a lazy frame: collect it first, or read it through fastlogit.Batches"
+        )
     if isinstance(frame, nw.DataFrame):
         return frame
     series = as_series(source, "X")

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastlogit.common import Array, check_amount, frozen
 from fastlogit.inference import revisit, wald
+from fastlogit.parts.sources import is_in_parts, map_rows
 from fastlogit.results import state
 from fastlogit.results.predictor import Predictor, labels, reported
 from fastlogit.results.record import Covariance, Descent, Method, Statistics
@@ -144,15 +145,27 @@ class Fit:
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The log-odds of the event, or of each further class against the first."""
+        if is_in_parts(X):
+            return map_rows(X, offset, self.decision_function, float, self.coef.shape[:-1])
         scores = self._predictor.predict(X, offset, probability=False)
         return scores[:, 1:] - scores[:, :1] if self._multinomial else scores
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """The probability of the event, or rows by classes if multinomial."""
+        if is_in_parts(X):
+            return map_rows(X, offset, self.predict_proba, float, self._predictor.coef.shape[:-1])
         return self._predictor.predict(X, offset, probability=True)
 
     def predict(self, X: Any, threshold: float = 0.5, offset: Any = None) -> Array:
         """Labels: the event where its probability is above `threshold`, or the likeliest class."""
+        if is_in_parts(X):
+            return map_rows(
+                X,
+                offset,
+                lambda X, offset: self.predict(X, threshold, offset),
+                object if self._predictor.drops_missing else np.array(self.classes).dtype,
+                (),
+            )
         if self._multinomial:
             if threshold != 0.5:
                 self._require_two_classes("threshold")
@@ -169,6 +182,8 @@ class Fit:
     def predict_interval(self, X: Any, level: float = 0.95, offset: Any = None) -> Array:
         """Rows by 2: a Wald interval on the log-odds, as probabilities."""
         self._require_two_classes("predict_interval")
+        if is_in_parts(X):
+            return map_rows(X, offset, lambda X, o: self.predict_interval(X, level, o), float, (2,))
         return self._predictor.interval(X, offset, self._finite_root(), wald.critical_value(level))
 
     def summary(self) -> Summary:

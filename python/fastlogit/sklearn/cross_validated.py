@@ -80,6 +80,7 @@ class LogisticRegressionCV(LinearClassifier):
                 self.classes_,
                 codes,
                 counts if fit_weights is None else counts * fit_weights,
+                loosest_tol=1e-5,
             )
             score = self._test(design, codes, np.arange(design.rows)[test], score_params)
             for r, c in np.ndindex(shape[1:]):

@@ -77,7 +77,13 @@ class Training:
     intercept last."""
 
     def __init__(
-        self, estimator: Any, design: Design, classes: Array, codes: Array, weights: Array | None
+        self,
+        estimator: Any,
+        design: Design,
+        classes: Array,
+        codes: Array,
+        weights: Array | None,
+        loosest_tol: float = 1e-6,
     ) -> None:
         self._classes = len(classes)
         outcome, present = read_outcome(None, len(classes) > 2, codes, weights)
@@ -85,7 +91,7 @@ class Training:
         encoding = MatrixEncoding(design.size - 1, design.intercept)
         data = Dataset(design, outcome, present, encoding, weights is not None, {}, None, None)
         # Values tuned to stop scikit-learn early would only cost accuracy here.
-        tol = min(max(check_amount("tol", estimator.tol), 1e-10), 1e-6)
+        tol = min(max(check_amount("tol", estimator.tol), 1e-10), loosest_tol)
         max_iter = max(check_count("max_iter", estimator.max_iter, 0), 100)
         self.walker = Walker(
             Problem(data, choose_engine(), None), Settings(tol, max_iter), None, False

@@ -58,7 +58,7 @@ def descend(objective: Objective, point: Point, run: Run, advance: Advance) -> S
         small = decrement <= settings.tol
         tail = last_decrement / 4 < decrement <= TAIL_DECREMENT
         if small or (tail and decrement <= settings.suspect_below):
-            move = largest_move(objective.rows, point.coef, step)
+            move = largest_move(objective.rows, point.coef, step, final_move)
             if small and (move <= final_move or last_move <= move < 1e-3):
                 return _converge(objective, point, step, run) if regular else stop(Stop.FLAT, step)
             if move >= FINITE_MOVE and decrement <= min(settings.suspect_below, TAIL_DECREMENT):
@@ -81,7 +81,14 @@ def newton_advance(
     return lower
 
 
-def largest_move(rows: Rows, coef: Array, step: Array) -> float:
+def largest_move(rows: Rows, coef: Array, step: Array, enough: float = 0) -> float:
+    """Or a bound on it, if that is known without a pass and is small enough."""
+    if (
+        rows.known
+        and (bound := 4 ** (rows.sample.blocks > 1) * rows.known.radius * math.hypot(*step))
+        <= enough
+    ):
+        return float(bound)
     return rows.total(lambda part: part.kernel.largest_move(part.outcome, coef, step), max)
 
 
@@ -111,6 +118,8 @@ def warm_start(objective: Objective, baseline: Baseline, solver: Solver) -> Arra
     settings = objective.settings
     if settings.start is not None or settings.max_iter == 0:
         return None
+    if objective.rows.known:
+        return objective.rows.known.start
     sample = thinned(objective.rows)
     rows, weight = sample.design.rows, sample.weight
     rarer = rows * min(baseline.event_rate, 1 - baseline.event_rate)

@@ -74,6 +74,7 @@ class Optimum:
             self.aliased = tuple(basis.null)
         else:
             self._share_out(self._settings.l2)
+        self.basis.rows = self.basis.rows.map(lambda part: part)  # Forgets a start that is known.
         self._resume(None)
 
     def _share_out(self, l2: Array) -> None:

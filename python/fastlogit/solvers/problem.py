@@ -9,7 +9,7 @@ from fastlogit.backends.contract import Scaling
 from fastlogit.common import Array, listing
 from fastlogit.data.dataset import Dataset
 from fastlogit.data.design import require_room_for_hessian
-from fastlogit.data.outcome import require_every_class, totals, weight_kind
+from fastlogit.data.outcome import Totals, require_every_class, totals, weight_kind
 from fastlogit.solvers.baseline import null_model
 from fastlogit.solvers.newton import newton
 from fastlogit.solvers.optimum import Optimum
@@ -21,11 +21,17 @@ from fastlogit.solvers.wide import hessian_free, is_wide
 
 class Problem:
     def __init__(
-        self, data: Dataset, engine: Engine, weight_type: str | None, scaling: Scaling | None = None
+        self,
+        data: Dataset,
+        engine: Engine,
+        weight_type: str | None,
+        scaling: Scaling | None = None,
+        in_parts: tuple[Rows, Totals] | None = None,
     ) -> None:
+        """For data in parts, `data` is a sample of them."""
         part = Part(data.design, data.outcome, engine, scaling)
-        self.data, self.totals = data, totals(data.outcome)
-        self.rows: Rows = part
+        self.data = data
+        self.rows, self.totals = in_parts or (part, totals(data.outcome))
         require_every_class(self.totals, data.classes)
         self.weight_type = weight_kind(weight_type, data.weighted, self.totals)
         self.held = _held(part)
@@ -41,6 +47,8 @@ class Problem:
 
     def fingerprint(self) -> int:
         """Tells whether two fits saw the same outcomes, without keeping any."""
+        if self.rows is not self.rows.sample:
+            return zlib.crc32(f"{self.totals.events:.9g}".encode())
         y, weights = self.data.outcome[:2]
         code = zlib.crc32(np.packbits(y if y.dtype == bool else y > 0.5).data)
         if weights is None or self.totals.weight == len(y):

@@ -29,6 +29,14 @@ class Curvature(NamedTuple):
     diagonal: Callable[[], Array]
 
 
+class Known(NamedTuple):
+    """What an earlier pass learned, where passes are dear."""
+
+    start: Array
+    sums: Sums  # At the start.
+    radius: float  # The length of the longest row.
+
+
 def add(left: Any, right: Any) -> Any:
     """The sum of two numbers or arrays, or of two tuples of them."""
     if isinstance(left, tuple):
@@ -38,6 +46,9 @@ def add(left: Any, right: Any) -> Any:
 
 class Rows(Protocol):
     """Data in one part or in many, all in the same standard coordinates."""
+
+    @property
+    def known(self) -> Known | None: ...
 
     @property
     def sample(self) -> "Part":
@@ -51,6 +62,8 @@ class Rows(Protocol):
 
 class Part:
     """Rows in memory, on a back end."""
+
+    known = None
 
     def __init__(
         self, design: Design, outcome: Outcome, engine: Engine, scaling: Scaling | None = None
@@ -162,6 +175,9 @@ class Part:
 
 
 def evaluate(rows: Rows, coef: Array, hessian: bool = False) -> Sums:
+    if rows.known and coef is rows.known.start:
+        sums = rows.known.sums
+        return sums._replace(hessian=sums.hessian.copy() if hessian else None)
     return rows.total(lambda part: part.evaluate(coef, hessian))
 
 

@@ -7,6 +7,7 @@ directly as a problem of their own. Either way the test is on the gradient of al
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from fastlogit.solvers.task import Baseline, Run, Settings, Stop, Summary
 
 _SMALL_WORKING_SET = 1000
 _MOST_PRODUCTS = 1000  # For one step.
+_ROUNDS = 4
 
 
 def is_wide(part: Part) -> bool:
@@ -114,19 +116,29 @@ def _step(
     # Solve only as well as the quadratic model deserves, and no better than `tol` needs.
     accuracy = min(max(min(math.sqrt(size), 0.25), 0.3 * settings.tol / (size or 1)), 0.25)
     operator = LinearOperator((len(scale), len(scale)), times, dtype=float)
-    return np.asarray(
-        scale * cg(operator, -scale * point.gradient, rtol=accuracy, maxiter=_MOST_PRODUCTS)[0]
-    )
+    goal, step = -scale * point.gradient, np.zeros(len(scale))
+    enough = accuracy * float(np.linalg.norm(goal))
+    for _ in range(_ROUNDS):
+        step += scale * cg(operator, goal, rtol=0, atol=enough, maxiter=_MOST_PRODUCTS)[0]
+        # Terms that would cross zero stop there, and the others adjust to that.
+        crossing = (point.coef + step) * _sides(point, settings) < 0
+        if not crossing.any():
+            break
+        step[crossing], scale[crossing] = -point.coef[crossing], 0
+        goal = -scale * (point.gradient + product(step) + objective.pull(step))
+    return step if point.gradient @ step < 0 else -point.gradient / diagonal
+
+
+def _sides(point: Point, settings: Settings) -> Any:
+    """The sign that each coefficient under an l1 penalty may have after a step."""
+    if settings.l1 is None:
+        return 0
+    return (settings.l1 > 0) * np.sign(np.where(point.coef == 0, -point.gradient, point.coef))
 
 
 def _projected_search(objective: Objective, point: Point, step: Array) -> Point | None:
     """Halves the step until it descends. A penalised coefficient stops at zero."""
-    l1 = objective.settings.l1
-    side = (
-        0
-        if l1 is None
-        else (l1 > 0) * np.sign(np.where(point.coef == 0, -point.gradient, point.coef))
-    )
+    side = _sides(point, objective.settings)
     for halvings in range(40):
         coef = point.coef + step / 2**halvings
         coef[coef * side < 0] = 0

@@ -74,7 +74,7 @@ inline bool confirm(const Objective& objective, const RoughHessian& hessian, con
   if (!(bound <= objective.options.tol)) return false;
   const double moved = objective.evaluator.largest_move(hessian.anchor, point.coef - hessian.anchor,
                                                         hessian.stride, rough_saturation);
-  return moved < 1 && bound * std::exp(moved / 2) <= objective.options.tol;
+  return moved < 5 && bound * std::exp(moved / 2) <= objective.options.tol;
 }
 
 // Ends on a point that has its exact Hessian, if the step from there leaves that Hessian as it is.
@@ -110,7 +110,7 @@ inline std::optional<Summary> quasi_newton(const Objective& objective, Point& po
 
     const bool as_good_as_exact = hessian.stride == 1 && drift == 0;
     if (run.exhausted() || (slow && as_good_as_exact && decrement < 10 * tail_decrement) ||
-        decrement <= options.tol / 1000)
+        decrement <= options.tol / 1e4)
       return {};
     const double move = typical_move(objective, point, step);
     if (slow && move < 0.1) stride = 1;
@@ -118,8 +118,10 @@ inline std::optional<Summary> quasi_newton(const Objective& objective, Point& po
     // The exact Hessian that standard errors need doubles as the last Newton step.
     const bool last =
         options.want_hessian && !slow && hessian.stride && left_after_step <= options.tol / 20;
-    const bool refresh =
-        slow || !hessian.stride || drift > 0.1 + 2 * sampling_error(objective, stride);
+    // A tiny decrement that could not be confirmed means that some outlying row has moved far.
+    const bool unconfirmed = decrement <= options.tol / 10;
+    const bool refresh = slow || !hessian.stride || unconfirmed ||
+                         drift > 0.1 + 2 * sampling_error(objective, stride);
     Point next = objective.at(point.coef + step, last      ? Curvature{Curvature::exact}
                                                  : refresh ? Curvature{Curvature::rough, stride}
                                                            : Curvature{});
