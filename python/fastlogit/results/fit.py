@@ -108,7 +108,8 @@ class Fit:
 
     @cached_property
     def std_err(self) -> Array:
-        return frozen(np.hypot.reduce(self._root(), axis=1, initial=0).reshape(self.coef.shape))
+        errors = np.hypot.reduce(self._root(), axis=1, initial=0)  # Squares could underflow.
+        return frozen(errors.reshape(self.coef.shape) if self._multinomial else errors)
 
     @property
     def z(self) -> Array:

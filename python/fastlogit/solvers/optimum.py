@@ -62,7 +62,7 @@ class Optimum:
 
     def _huge_intercept(self) -> bool:
         centre, scale = self.basis.source.sample.scaling
-        return bool(abs((centre / scale) @ self.summary.coef[-len(scale) :]) > _HUGE_INTERCEPT)
+        return bool(abs((centre / scale).dot(self.summary.coef[-len(scale) :])) > _HUGE_INTERCEPT)
 
     @serial_blas()
     def _remove_collinearity(self) -> None:

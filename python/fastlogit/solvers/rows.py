@@ -163,8 +163,8 @@ class Part:
             return np.concatenate(
                 [self.to_user(block) for block in np.split(standard, self.blocks)]
             )
-        coef = (standard.T / scale).T
-        coef[0] -= centre @ coef
+        coef = standard / (scale if standard.ndim == 1 else scale[:, None])
+        coef[0] -= centre.dot(coef)
         return coef[self.design.slots]
 
     def to_standard(self, by_term: Array) -> Array:

@@ -20,6 +20,13 @@ inline double between(const Tangent& low, const Tangent& high) {
                                               : 1e-6 * width);
 }
 
+// Newton's step from the null model is a least-squares fit, and falls short. Dividing it by 1 - R^2
+// gives the estimate of linear discriminant analysis, which saves about one iteration.
+inline Vector discriminant_step(const Objective& objective, const Point& null, const Vector& step) {
+  if (step.size() > objective.evaluator.sweep.layout.terms) return step;  // Two classes only.
+  return step / (1 - std::min(std::pow(objective.decrement(null, step), 2), 0.5));
+}
+
 // Moves `point` to a lower one that has the given curvature, or returns false. The full step is
 // taken if it descends. With `stretch`, the search goes on for as long as the loss keeps falling:
 // on the exponential tail of one row's loss, each Newton step gains only one in its log-odds.

@@ -45,7 +45,9 @@ inline Summary newton(const Objective& objective, Point point, Run& run) {
     }
 
     if (run.exhausted()) return run.stop(Stop::iterations, point, step);
-    if (!line_search(objective, point, step, {Curvature::exact}, tail || !regular))
+    const bool from_null = run.iterations() == 0 && options.start.size() == 0;
+    if (!line_search(objective, point, from_null ? discriminant_step(objective, point, step) : step,
+                     {Curvature::exact}, tail || !regular))
       return small && regular && last_move < 1e-3 ? run.converge(point, step)
                                                   : run.stop(Stop::stalled, point, step);
     run.record(point.coef, point.loss);

@@ -32,7 +32,10 @@ inline std::optional<Point> fit_sample(const Objective& whole, Subsample rows, V
       point.coef += step;
       break;
     }
-    if (!line_search(objective, point, step, {Curvature::rough})) return {};
+    const bool from_null = point.coef.tail(point.coef.size() - 1).isZero(0);
+    if (!line_search(objective, point, from_null ? discriminant_step(objective, point, step) : step,
+                     {Curvature::rough}))
+      return {};
   }
   return point;
 }
