@@ -3,9 +3,11 @@
 numba's own threading layers are avoided, since each is unsafe after a fork or from two threads.
 """
 
+import operator
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -47,17 +49,10 @@ class Kernel:
     def evaluate(self, outcome: Outcome, coef: Array, hessian: bool) -> tuple[float, Array, Any]:
         blocks = outcome.classes or 1
         cost = blocks * self._row_width * (1 + hessian * blocks * self._row_width / 16)
-        arguments = self._views, _columns(*outcome[:3]), np.array(coef, float), hessian
         kernel = softmax.evaluate if outcome.classes else passes.evaluate
-        chunks = _chunks(
-            kernel, self.design.rows, cost, self.threads, arguments, len(coef) ** (1 + hessian)
-        )
-        loss, gradient, gram = next(chunks)
-        for sums in chunks:
-            loss += sums[0]
-            gradient += sums[1]
-            gram += sums[2]
-        return loss, gradient, gram + gram.T if hessian else None
+        shape = 2 + hessian * len(coef), len(coef)
+        sums = self._sum(kernel, shape, _columns(*outcome[:3]), np.array(coef, float), cost=cost)
+        return float(sums[0, 0]), sums[1].copy(), sums[2:] + sums[2:].T if hessian else None
 
     def largest_move(self, outcome: Outcome, coef: Array, step: Array) -> float:
         if outcome.classes:
@@ -101,11 +96,15 @@ class Kernel:
     def squares(self, weights: Array | None) -> Array:
         return self._sum(passes.squares, self.design.size, _columns(weights)[0])
 
-    def _sum(self, kernel: Callable[..., Array], size: int, *arguments: Any) -> Array:
-        rows, arguments = self.design.rows, (self._views, *arguments)
-        return np.asarray(
-            sum(_chunks(kernel, rows, self._row_width, self.threads, arguments, size))
-        )
+    def _sum(
+        self, kernel: Callable[..., None], shape: Any, *arguments: Any, cost: float = 0
+    ) -> Array:
+        def chunk(first: int, last: int) -> Array:
+            kernel(first, last, self._views, *arguments, sums := np.zeros(shape))
+            return sums
+
+        cost, size = cost or self._row_width, int(np.prod(shape))
+        return reduce(operator.iadd, _chunks(chunk, self.design.rows, cost, self.threads, (), size))
 
     def predict(self, coef: Array, offset: Array | None, probability: bool) -> tuple[Array, bool]:
         out = np.empty(self.design.rows)
@@ -127,8 +126,7 @@ class Kernel:
         return out
 
     def group_sums(self, factor: Array, group: Array, groups: int) -> Array:
-        shape = groups, self.design.size
-        return self._sum(passes.group_sums, groups * shape[1], _columns(factor, group), shape).T
+        return self._sum(passes.group_sums, (groups, self.design.size), _columns(factor, group)).T
 
     def perceptron_epoch(
         self, y: Array, order: Array | None, rate: float, intercept: bool, coef: Array

@@ -1,4 +1,8 @@
-"""Passes over a range of rows, without the GIL."""
+"""Passes over a range of rows, without the GIL.
+
+They add to arrays that they are given. To return one, numba runs Python code, and a Ctrl-C there
+becomes a SystemError.
+"""
 
 import math
 
@@ -27,12 +31,10 @@ def _probabilities(z: float) -> tuple[float, float, float]:
 
 
 @compiled()
-def evaluate(
-    first: int, last: int, views: Views, outcome: Array, coef: Array, hessian: bool
-) -> tuple[float, Array, Array]:
+def evaluate(first: int, last: int, views: Views, outcome: Array, coef: Array, sums: Array) -> None:
+    """The rows of `sums` are the loss, the gradient and, if there are more, half the Hessian."""
     dense, tile, scratch = len(views.dense) + 1, new_tile(views), np.empty((4, BLOCK))
-    size = len(coef) if hessian else 0
-    loss, gradient, gram = 0.0, np.zeros(len(coef)), np.zeros((size, size))
+    gradient, gram = sums[1], sums[2:]
     for start in range(first, last, BLOCK):
         count = min(BLOCK, last - start)
         y, w, z, r = scratch[0, :count], scratch[1, :count], scratch[2, :count], scratch[3, :count]
@@ -47,11 +49,10 @@ def evaluate(
             block_loss += w[i] * ((-y[i] if z[i] < 0 else 1 - y[i]) * z[i] + math.log1p(t))
             r[i] = w[i] * ((1 - y[i]) * p - y[i] * q)
             w[i] *= p * q
-        loss += block_loss
+        sums[0, 0] += block_loss
         add_transposed(tile, dense, sparse, r, gradient)
-        if hessian:
+        if len(gram):
             add_gram(tile, dense, sparse, w, gram)
-    return loss, gradient, gram
 
 
 @compiled()
@@ -71,20 +72,21 @@ def predict(
 
 
 @compiled()
-def hessian_product(first: int, last: int, views: Views, curvature: Array, v: Array) -> Array:
-    dense, tile, product = len(views.dense) + 1, new_tile(views), np.zeros(len(v))
+def hessian_product(
+    first: int, last: int, views: Views, curvature: Array, v: Array, sums: Array
+) -> None:
+    dense, tile = len(views.dense) + 1, new_tile(views)
     for start in range(first, last, BLOCK):
         z, w = np.zeros(min(BLOCK, last - start)), np.empty(min(BLOCK, last - start))
         sparse = load(views, start, len(z), tile)
         read(curvature, start, w, 1.0)
         add_product(tile, dense, sparse, v, z)
-        add_transposed(tile, dense, sparse, z * w, product)
-    return product
+        add_transposed(tile, dense, sparse, z * w, sums)
 
 
 @compiled(reorder=True)
-def squares(first: int, last: int, views: Views, weights: Array) -> Array:
-    dense, tile, sums = len(views.dense) + 1, new_tile(views), np.zeros(len(views.centre))
+def squares(first: int, last: int, views: Views, weights: Array, sums: Array) -> None:
+    dense, tile = len(views.dense) + 1, new_tile(views)
     for start in range(first, last, BLOCK):
         w = np.empty(min(BLOCK, last - start))
         starts, terms, values = load(views, start, len(w), tile)
@@ -95,7 +97,6 @@ def squares(first: int, last: int, views: Views, weights: Array) -> Array:
         for i in range(len(w)):
             for e in range(starts[i], starts[i + 1]):
                 sums[dense + terms[e]] += w[i] * values[e] ** 2
-    return sums
 
 
 @compiled()
@@ -140,10 +141,8 @@ def quadratic_forms(first: int, last: int, views: Views, form: Array, out: Array
 
 
 @compiled()
-def group_sums(
-    first: int, last: int, views: Views, columns: Array, shape: tuple[int, int]
-) -> Array:
-    dense, tile, sums = len(views.dense) + 1, new_tile(views), np.zeros(shape)
+def group_sums(first: int, last: int, views: Views, columns: Array, sums: Array) -> None:
+    dense, tile = len(views.dense) + 1, new_tile(views)
     for start in range(first, last, BLOCK):
         block = np.empty((2, min(BLOCK, last - start)))
         read(columns[0], start, block[0], 0.0)
@@ -155,7 +154,6 @@ def group_sums(
                 line[j] += factor * tile[j, i]
             for e in range(starts[i], starts[i + 1]):
                 line[dense + terms[e]] += factor * values[e]
-    return sums
 
 
 @compiled()

@@ -42,12 +42,10 @@ def _softmax(z: Array, i: int) -> float:
 
 
 @compiled()
-def evaluate(
-    first: int, last: int, views: Views, outcome: Array, coef: Array, hessian: bool
-) -> tuple[float, Array, Array]:
+def evaluate(first: int, last: int, views: Views, outcome: Array, coef: Array, sums: Array) -> None:
     size, dense, tile = len(views.centre), len(views.dense) + 1, new_tile(views)
-    classes, loss = len(coef) // size, 0.0
-    gradient = np.zeros((classes, size))
+    classes, loss, hessian = len(coef) // size, 0.0, len(sums) > 2
+    gradient = sums[1].reshape(classes, size)
     pairs = np.zeros((classes * (classes - 1) // 2 if hessian else 0, size, size))
     for start in range(first, last, BLOCK):
         y, w = np.empty(min(BLOCK, last - start)), np.empty(min(BLOCK, last - start))
@@ -66,13 +64,14 @@ def evaluate(
             add_transposed(tile, dense, sparse, residual[k], gradient[k])
             for m in range(k if hessian else 0):
                 add_gram(tile, dense, sparse, w * p[k] * p[m], pairs[k * (k - 1) // 2 + m])
-    return loss, gradient.ravel(), _half_hessian(pairs, classes if hessian else 0)
+    sums[0, 0] += loss
+    if hessian:
+        _add_half_hessian(pairs, sums[2:].reshape(classes, size, classes, size))
 
 
 @compiled()
-def _half_hessian(pairs: Array, classes: int) -> Array:
-    size = pairs.shape[1]
-    half = np.zeros((classes, size, classes, size))
+def _add_half_hessian(pairs: Array, half: Array) -> None:
+    classes, size = half.shape[:2]
     for k in range(classes):
         for m in range(k):
             for i, j in np.ndindex(size, size):
@@ -80,7 +79,6 @@ def _half_hessian(pairs: Array, classes: int) -> Array:
                 half[k, i, k, j] += value
                 half[m, i, m, j] += value
                 half[k, i, m, j] = half[m, i, k, j] = -value
-    return half.reshape(classes * size, classes * size)
 
 
 @compiled()
@@ -100,8 +98,10 @@ def predict(
 
 
 @compiled()
-def product(first: int, last: int, views: Views, p: Array, weights: Array, v: Array) -> Array:
-    tile, sums = new_tile(views), np.zeros((p.shape[1], len(views.centre)))
+def product(
+    first: int, last: int, views: Views, p: Array, weights: Array, v: Array, out: Array
+) -> None:
+    tile, sums = new_tile(views), out.reshape(p.shape[1], len(views.centre))
     for start in range(first, last, BLOCK):
         w = np.empty(min(BLOCK, last - start))
         read(weights, start, w, 1.0)
@@ -114,4 +114,3 @@ def product(first: int, last: int, views: Views, p: Array, weights: Array, v: Ar
                 z[k, i] = w[i] * p[start + i, k] * (z[k, i] - mean)
         for k in range(len(z)):
             add_transposed(tile, len(views.dense) + 1, sparse, z[k], sums[k])
-    return sums.ravel()
