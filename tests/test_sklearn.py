@@ -7,7 +7,7 @@ from sklearn import linear_model
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import SelectFromModel
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -157,3 +157,11 @@ def test_metadata_routing():
             for kind in (LogisticRegressionCV, linear_model.LogisticRegressionCV)
         )
     np.testing.assert_allclose(ours.scores_[1], theirs.scores_[1], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("classes", "expected"), [(2, -1), (3, -1.5)])
+def test_folds_that_lack_a_class(classes, expected):
+    """Each fold is tested on the one class that it never saw, and gives it no probability."""
+    X, y = np.arange(2 * classes)[:, None], np.arange(classes).repeat(2)
+    model = LogisticRegressionCV(Cs=[1e-9], cv=KFold(classes), scoring="neg_brier_score").fit(X, y)
+    np.testing.assert_allclose(model.scores_[1], expected, rtol=1e-6)

@@ -1,5 +1,6 @@
 """JSON and pickle."""
 
+import base64
 import copy
 import json
 import math
@@ -11,7 +12,7 @@ import pandas as pd
 import pytest
 
 import fastlogit as fl
-from support import people
+from support import DATA, people
 
 
 def halve(x):
@@ -102,3 +103,19 @@ def test_a_coding_out_of_range_is_refused():
     stored["encoding"]["effects"][2]["codings"][0]["columns"][0] = [10**6]
     with pytest.raises(ValueError, match="damaged"):
         fl.Fit.from_dict(stored)
+
+
+@pytest.mark.parametrize("name", ["formula", "classes", "spline"])
+def test_format_version_1_opens_whole(backend, name):
+    """The file is a promise to users: never write it again."""
+    stored = json.loads((DATA / "models_v1.json").read_text("utf-8"))[name]
+    if "pickle" in stored:
+        model = pickle.loads(base64.b64decode(stored["pickle"]))
+    else:
+        model = fl.Fit.from_dict(stored["model"])
+    for field, expected in stored["fields"].items():
+        np.testing.assert_allclose(getattr(model, field), np.array(expected, float), rtol=1e-12)
+    assert list(model.terms) == stored["terms"]
+    assert [type(warning).__name__ for warning in model.warnings] == stored["warnings"]
+    assert model.separated == stored["separated"]
+    np.testing.assert_allclose(model.predict_proba(stored["rows"]), stored["predicted"], 1e-12)

@@ -1,7 +1,7 @@
 """The stored form of a `Fit`: plain values only, so that loading runs no code.
 
 Every later version must open what this one wrote. To change the layout, raise VERSION and have
-`load` upgrade the older state step by step; `tests/data/model_v1.json` holds the proof.
+`load` upgrade the older state step by step; `tests/data/models_v1.json` holds the proof.
 """
 
 import math

@@ -14,7 +14,7 @@ from fastlogit.common import Array, check_count
 from fastlogit.data.design import Design
 from fastlogit.data.outcome import Outcome
 from fastlogit.sklearn.estimator import LinearClassifier, LogisticRegression
-from fastlogit.sklearn.training import Training, with_class_weight
+from fastlogit.sklearn.training import CERTAIN, Training, with_class_weight
 from fastlogit.solvers.rows import Part
 
 
@@ -74,17 +74,12 @@ class LogisticRegressionCV(LinearClassifier):
         scores, iterations = np.zeros(shape), np.zeros(shape, np.int32)
         for f, (train, test) in enumerate(folds):
             counts = np.bincount(np.arange(design.rows)[train], minlength=design.rows)
-            training = Training(
-                self,
-                design,
-                self.classes_,
-                codes,
-                counts if fit_weights is None else counts * fit_weights,
-                loosest_tol=1e-5,
+            fit = self._train(
+                design, codes, counts if fit_weights is None else counts * fit_weights
             )
             score = self._test(design, codes, np.arange(design.rows)[test], score_params)
             for r, c in np.ndindex(shape[1:]):
-                paths[f, r, c], iterations[f, r, c] = training.next(float(self.Cs_[c]), ratios[r])
+                paths[f, r, c], iterations[f, r, c] = fit(float(self.Cs_[c]), ratios[r])
                 scores[f, r, c] = score(paths[f, r, c])
 
         # Ties go to the first C, and then to the first ratio.
@@ -132,11 +127,22 @@ class LogisticRegressionCV(LinearClassifier):
             )
         return {}, weights
 
+    def _train(
+        self, design: Design, codes: Array, weights: Array
+    ) -> Callable[[float, float], tuple[Array, int]]:
+        """From `C` and `l1_ratio` to a fold's fit. A fold with one class is certain of it."""
+        present = np.bincount(codes, weights, len(self.classes_)) > 0
+        if present.sum() != 1:
+            return Training(self, design, self.classes_, codes, weights, loosest_tol=1e-5).next
+        rows = np.zeros((len(present), design.size))
+        rows[:, -1] = np.where(present, CERTAIN, -CERTAIN) * design.intercept
+        return lambda C, ratio: (rows if len(rows) > 2 else rows[1:], 0)
+
     def _test(
         self, design: Design, codes: Array, rows: Array, params: dict[str, Any]
     ) -> Callable[[Array], float]:
-        """From coefficients to their score on these rows. The two usual scores are computed here,
-        because a scorer's checks would take longer than the fit."""
+        """From coefficients to their score on these rows. The usual scores are computed here: a
+        scorer's checks would take longer than the fit, and refuse rows that lack a class."""
         params = {
             name: np.asarray(value)[rows]
             if np.asarray(value).shape[:1] == (design.rows,)
@@ -160,6 +166,10 @@ class LogisticRegressionCV(LinearClassifier):
             coef = np.roll(found, 1, axis=1).ravel()
             if self.scoring == "neg_log_loss":
                 return -part.evaluate(coef).loss / part.weight
+            if self.scoring == "neg_brier_score":
+                truth = codes[:, None] == np.arange(count) if count > 2 else codes
+                squares = ((part.probabilities(coef) - truth) ** 2).reshape(len(rows), -1)
+                return -float(np.average(squares.sum(axis=1), weights=weights))
             if self.scoring in (None, "warn", "accuracy"):
                 chosen = (
                     part.probabilities(coef).argmax(axis=1) if count > 2 else part.product(coef) > 0

@@ -24,7 +24,7 @@ from fastlogit.solvers.problem import Problem
 from fastlogit.solvers.task import Settings, Stop
 from fastlogit.warnings import CollinearityWarning, ConvergenceWarning
 
-_CERTAIN = 40  # Log-odds at which a probability rounds to 1.
+CERTAIN = 40  # Log-odds at which a probability rounds to 1.
 
 
 def read_targets(y: Any, rows: int) -> tuple[Array, Array]:
@@ -134,7 +134,7 @@ class Training:
                     else type(warning)
                 )
                 warnings.warn(str(warning).replace("are NaN", "are 0"), kind, stacklevel=4)
-            coef = optimum.far_along(_CERTAIN)
+            coef = optimum.far_along(CERTAIN)
         if not optimum.penalised:
             coef = problem.centred(coef)
         by_slot = sample.design.in_slots(sample.to_user(coef).reshape(sample.blocks, -1).T).T
@@ -142,6 +142,6 @@ class Training:
         if self._classes > 2:
             rows[:, -1] -= rows[:, -1].mean()
             known, rows = rows, np.zeros((self._classes, rows.shape[1]))
-            rows[:, -1] = -_CERTAIN * sample.design.intercept  # For a class that has no weight.
+            rows[:, -1] = -CERTAIN * sample.design.intercept  # For a class that has no weight.
             rows[self._present] = known
         return rows, max(len(optimum.objectives) - 1, 1)
