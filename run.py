@@ -5,6 +5,7 @@ python3 run.py example          fit the flights data, then five million rows
 python3 run.py test [options]   run pytest
 python3 run.py bench [options]  race the peers; see --help
 python3 run.py lint             run ruff, mypy and clang-format
+python3 run.py sanitize         run the numerical tests under GCC's sanitizers, on Linux x86-64
 """
 
 import hashlib
@@ -16,37 +17,42 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-VENV = ROOT / ".venv"
-BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 PIP_INSTALL = ["python", "-m", "pip", "install", "--quiet"]
+SANITIZED_BUILD = [
+    "-Ccmake.build-type=None",
+    "-Ccmake.define.FASTLOGIT_ISAS=baseline;avx2",
+    "-Ccmake.define.CMAKE_CXX_FLAGS=-O1 -fsanitize=address,undefined -fno-sanitize-recover=all",
+]
 
 
-def call(program: str, *arguments: str | Path) -> None:
-    if code := subprocess.call([BIN / program, *arguments], cwd=ROOT):
-        sys.exit(code)
+class Environment:
+    def __init__(self, name: str) -> None:
+        self.folder = ROOT / name
 
+    def call(self, program: str, *arguments: str | Path) -> None:
+        scripts = self.folder / ("Scripts" if os.name == "nt" else "bin")
+        if code := subprocess.call([scripts / program, *arguments], cwd=ROOT):
+            sys.exit(code)
 
-def install(extra: str) -> None:
-    """An editable install, compiled again only when the C++ or the build has changed."""
-    if not VENV.exists():
-        venv.create(VENV, with_pip=True)
-    sources = [ROOT / "pyproject.toml", ROOT / "CMakeLists.txt"]
-    sources += sorted(path for path in (ROOT / "cpp").rglob("*") if path.is_file())
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    stamp = VENV / "built-from"
-    if not stamp.exists() or stamp.read_text() != digest:
-        print("Building fastlogit into .venv, which takes a minute or two", flush=True)
-        call(*PIP_INSTALL, "--editable", ".")
-        stamp.write_text(digest)
-    call(*PIP_INSTALL, *requirements(extra))
+    def install(self, extra: str, *build_options: str) -> None:
+        """An editable install, compiled again only when the C++ or the build has changed."""
+        if not self.folder.exists():
+            venv.create(self.folder, with_pip=True)
+        sources = [ROOT / "pyproject.toml", ROOT / "CMakeLists.txt"]
+        sources += sorted(path for path in (ROOT / "cpp").rglob("*") if path.is_file())
+        digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+        stamp = self.folder / "built-from"
+        if not stamp.exists() or stamp.read_text() != digest:
+            print(f"Building fastlogit into {self.folder.name}: a minute or two", flush=True)
+            self.call(*PIP_INSTALL, "--editable", ".", *build_options)
+            stamp.write_text(digest)
+        self.call(*PIP_INSTALL, *requirements(extra))
 
 
 def requirements(extra: str) -> list[str]:
-    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
-        "optional-dependencies"
-    ]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     found = []
-    for requirement in extras[extra]:
+    for requirement in project["optional-dependencies"][extra]:
         if requirement.startswith("fastlogit["):
             for inner in requirement.removeprefix("fastlogit[").rstrip("]").split(","):
                 found += requirements(inner)
@@ -55,22 +61,43 @@ def requirements(extra: str) -> list[str]:
     return found
 
 
+def lint(environment: Environment) -> None:
+    environment.call("ruff", "check")
+    environment.call("ruff", "format", "--check")
+    environment.call("mypy")
+    tops = "cpp", "examples", "tests"
+    sources = [path for top in tops for path in (ROOT / top).rglob("*.[ch]pp")]
+    environment.call("clang-format", "--dry-run", "--Werror", *sources)
+
+
+def sanitize(*options: str) -> None:
+    """Python is not instrumented, so the runtimes must be loaded before it, and it leaks."""
+    environment = Environment(".venv-sanitized")
+    environment.install("test", *SANITIZED_BUILD)
+    os.environ["LD_PRELOAD"] = " ".join(
+        subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    )
+    os.environ["ASAN_OPTIONS"] = "detect_leaks=0"
+    selection = "cpp and not test_process and not test_parts and not test_sklearn"
+    environment.call("python", "-m", "pytest", "--capture=sys", "-k", selection, *options)
+
+
 def main(task: str = "", *options: str) -> None:
+    if task == "sanitize":
+        return sanitize(*options)
     if task not in ("example", "test", "bench", "lint"):
         sys.exit(__doc__)
-    install(task)
+    environment = Environment(".venv")
+    environment.install(task)
     if task == "example":
-        call("python", "examples/flights.py")
+        environment.call("python", "examples/flights.py")
     elif task == "test":
-        call("python", "-m", "pytest", *options)
+        environment.call("python", "-m", "pytest", *options)
     elif task == "bench":
-        call("python", "bench/race.py", "--install", *options)
+        environment.call("python", "bench/race.py", "--install", *options)
     else:
-        call("ruff", "check")
-        call("ruff", "format", "--check")
-        call("mypy")
-        sources = [path for top in ("cpp", "examples") for path in (ROOT / top).rglob("*.[ch]pp")]
-        call("clang-format", "--dry-run", "--Werror", *sources)
+        lint(environment)
 
 
 if __name__ == "__main__":

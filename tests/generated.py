@@ -8,13 +8,16 @@ import warnings
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import linprog
+from scipy.sparse import csr_array
 from scipy.special import expit
 
 import fastlogit as fl
 from support import with_ones
 
 LONG = np.longdouble
+STORAGES = ["array"] * 4 + ["float32", "frame", "sparse", "batches"]
 
 
 def problem(seed):
@@ -53,7 +56,25 @@ def problem(seed):
         options["offset"] = rng.normal(0, 3, rows)
     if chance(0.1):
         options["l2"], options["cov"] = 10 ** rng.uniform(-4, 2), None
-    return np.asarray(X, order=rng.choice(["C", "F"])), y, options
+    X, storage = np.asarray(X, order=rng.choice(["C", "F"])), rng.choice(STORAGES)
+    if storage == "sparse":
+        X *= rng.random((rows, X.shape[1] if chance(0.5) else 1)) < 0.5
+    if storage == "float32":
+        X = X.astype(np.float32)
+    return X, y, options, storage
+
+
+def fit(X, y, options, storage):
+    if storage == "sparse":
+        return fl.fit(csr_array(X), y, **options)
+    if storage not in ("frame", "batches"):
+        return fl.fit(X, y, **options)
+    beside = {name: options[name] for name in ("weights", "offset") if name in options}
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y, **beside)
+    size = 1 + len(y) // 3
+    batches = fl.Batches(lambda: (frame[k : k + size] for k in range(0, len(y), size)))
+    named = {name: name for name in beside}
+    return fl.fit(frame if storage == "frame" else batches, "y", **options | named)
 
 
 def orthonormal(A, weights):
@@ -99,10 +120,11 @@ def check_separated(X, y, aside):
 
 def check(seed):
     """Returns what kind of answer the fit gave. Fails if that answer is wrong."""
-    X, y, options = problem(seed)
+    X, y, options, storage = problem(seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", fl.FitWarning)
-        model = fl.fit(X, y, **options)
+        model = fit(X, y, options, storage)
+    X = X.astype(float)
     if not model.converged:
         assert any(isinstance(w, fl.ConvergenceWarning) for w in model.warnings)
         return "said it did not converge"

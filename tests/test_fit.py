@@ -165,3 +165,19 @@ def test_progress(backend, capsys):
 def test_a_bad_option_is_named(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         fl.fit(*base(100), **option)
+
+
+@pytest.mark.parametrize("rows", [30, 1000, 20_000])
+@pytest.mark.parametrize("cov", ["auto", None])
+@pytest.mark.parametrize("labels", [bool, int, float])
+def test_a_small_plain_fit_equals_the_general_route(rows, cov, labels):
+    X, y = base(rows)
+    y = y.astype(labels)
+    short, general = fl.fit(X, y, cov=cov), fl.fit(X, y[:, None], cov=cov)
+    assert short.summary() == general.summary()
+    assert short.to_dict()["statistics"] == pytest.approx(general.to_dict()["statistics"], 1e-12)
+    assert short.to_dict()["method"] == general.to_dict()["method"]
+    np.testing.assert_allclose(short.history.loss, general.history.loss, rtol=1e-9)
+    np.testing.assert_allclose(short.coef, general.coef, rtol=1e-9)
+    if cov:
+        np.testing.assert_allclose(short.cov, general.cov, rtol=1e-8)

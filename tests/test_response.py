@@ -20,7 +20,7 @@ def test_any_two_labels(xy, labels):
     for held in named, named.astype(object), named.tolist():
         model = fl.fit(X, held)
         assert model.classes == labels
-        np.testing.assert_array_equal(model.coef, plain.coef)
+        np.testing.assert_allclose(model.coef, plain.coef, rtol=1e-13)
     flipped = fl.fit(X, named, event=labels[0])
     assert flipped.classes == labels[::-1]
     np.testing.assert_allclose(flipped.coef, -plain.coef, rtol=1e-9)

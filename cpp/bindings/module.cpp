@@ -1,10 +1,10 @@
 // The extension module, compiled once for each instruction set under the name FASTLOGIT_MODULE.
+#include "fastlogit/fastlogit.hpp"
 #include "fastlogit/model/influence.hpp"
 #include "fastlogit/model/perceptron.hpp"
 #include "fastlogit/model/predict.hpp"
 #include "fastlogit/model/products.hpp"
 #include "fastlogit/solvers/coordinate_descent.hpp"
-#include "fastlogit/solvers/minimize.hpp"
 #include "views.hpp"
 
 namespace fastlogit::bindings {
@@ -164,6 +164,30 @@ py::tuple solve(const Kernel& kernel, py::handle outcome, py::handle null, py::h
                         summary.seconds, summary.path);
 }
 
+py::object fit_matrix(const py::array& X, py::handle y, double tol, int max_iter, bool covariance,
+                      int threads) {
+  Design design;
+  design.rows = X.shape(0);
+  add_matrix(design, X);
+  Vector shares(round_up(design.rows, 8));
+  column(y).copy({0, design.rows}, shares.data());
+  Options options;
+  NewtonOptions settings;
+  options.tol = tol, options.covariance = covariance, settings.max_iter = max_iter;
+  const Result result = [&] {
+    py::gil_scoped_release released;
+    Team team(threads, check_signals);
+    return detail::solve(design, shares.head(design.rows), options, settings, team);
+  }();
+  if (!result.converged()) return py::none();
+  const auto array = [](const auto& values) {
+    return py::array_t<double>(Index(values.size()), values.data());
+  };
+  return py::make_tuple(array(result.coef),
+                        covariance ? py::cast(result.covariance_root) : py::none(),
+                        -result.log_likelihood, array(result.objectives), array(result.seconds));
+}
+
 template <simd::Doubles Function(simd::Doubles)>
 void elementwise(const py::array& z, py::array out, int threads) {
   bare_rows(z.size(), threads)
@@ -222,6 +246,7 @@ void define(py::module_& module) {
       .def("group_sums", sums_by_group)
       .def("perceptron_epoch", perceptron)
       .def("minimize", solve);
+  module.def("fit_matrix", fit_matrix);
   module.def("sigmoid", elementwise<simd::sigmoid>);
   module.def("log_sigmoid", elementwise<simd::log_sigmoid>);
   module.def("descend_coordinates", descend_coordinates, py::call_guard<py::gil_scoped_release>());

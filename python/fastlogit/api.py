@@ -18,6 +18,7 @@ from fastlogit.results.build import build_fit
 from fastlogit.results.fit import Fit
 from fastlogit.results.predictor import Placement, reported
 from fastlogit.results.record import Method
+from fastlogit.small import is_small_and_plain, small_fit
 from fastlogit.solvers.choice import choose_solver
 from fastlogit.solvers.penalty import Penalty
 from fastlogit.solvers.problem import Problem
@@ -62,11 +63,8 @@ def fit(
     `fit(formula, data)`. It minimises `-log_likelihood + l1 * sum(|b|) + l2/2 * sum(b**2)`, summed
     over the rows, with the intercept free. docs/reference.md describes every option.
     """
-    l1, l2, tol = (
-        check_amount("l1", l1),
-        check_amount("l2", l2),
-        check_amount("tol", tol, positive=True),
-    )
+    l1, l2 = check_amount("l1", l1), check_amount("l2", l2)
+    tol = check_amount("tol", tol, positive=True)
     check_choice("firth", firth, (True, False))
     if firth and (l1 or l2):
         raise ValueError("firth=True is itself a penalty, and cannot be combined with another")
@@ -79,6 +77,16 @@ def fit(
     max_iter = usual_max_iter if max_iter is None else check_count("max_iter", max_iter, 0)
     engine = choose_engine(backend, threads)
     X, y = X if formula is None else formula, y if data is None else data
+    placement = Placement(backend, threads)
+    if (
+        is_small_and_plain(X, y)
+        and event is weights is weight_type is trials is offset is cluster is start is None
+        and (intercept, multinomial, missing, solver) == (True, False, "raise", "newton")
+        and cov in ("auto", "model", None)
+        and not (l1 or l2 or firth or trace or progress)
+        and (result := small_fit(X, y, tol, max_iter, cov is not None, engine, placement))
+    ):
+        return result
     reading: dict[str, Any] = {
         "intercept": intercept,
         "event": event,
@@ -113,7 +121,7 @@ def fit(
             if penalty_factor is not None:
                 problem.free_fit(penalty.factors)
         optimum = problem.solve(minimize, settings)
-    result = build_fit(problem, optimum, method, cov, Placement(backend, threads))
+    result = build_fit(problem, optimum, method, cov, placement)
     for warning in result.warnings:
         warnings.warn(warning, stacklevel=2)
     return result

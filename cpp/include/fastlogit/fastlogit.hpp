@@ -22,12 +22,14 @@ struct Result {
   // Anything but `converged` is a failure. Collinear columns give `singular`, and separated
   // classes `diverging` or `flat`.
   Stop stop = Stop::stalled;
-  Vector coef;        // The intercept first, if there is one.
-  Matrix covariance;  // If it was asked for, and the fit converged.
+  Vector coef;             // The intercept first, if there is one.
+  Matrix covariance_root;  // If a covariance was asked for, and the fit converged.
   double log_likelihood = 0;
-  int iterations = 0;
+  std::vector<double> objectives, seconds;  // One entry an iteration, the start first.
 
   bool converged() const { return stop == Stop::converged; }
+  int iterations() const { return int(objectives.size()) - 1; }
+  Matrix covariance() const { return covariance_root * covariance_root.transpose(); }
 };
 
 namespace detail {
@@ -52,6 +54,36 @@ inline Baseline baseline(const Eigen::Ref<const Vector>& y, const Options& optio
           options.offset.size() ? simd::infinity : loss, total};
 }
 
+// One run of Newton's method on checked input. `settings` says when to give up.
+inline Result solve(const Design& design, const Eigen::Ref<const Vector>& y, const Options& options,
+                    NewtonOptions settings, Team& team) {
+  const Scaling scaling = probe_scaling(design, options.intercept);
+  const Baseline null = baseline(y, options, design.terms());
+  settings.tol = options.tol, settings.want_hessian = options.covariance;
+  if (options.l2 > 0) {
+    settings.l2 = options.l2 * scaling.scale.array().square().inverse();
+    settings.l2[0] = 0;
+  }
+  if (!options.intercept) settings.held = {0};
+  Sweep sweep(design, scaling, team);
+  Binomial model(sweep,
+                 {{y.data()}, optional_column(options.weights), optional_column(options.offset)},
+                 y.mean());
+  Summary summary = minimize(model, null, settings);
+
+  const auto to_user = [&](Matrix standard) -> Matrix {
+    standard.array().colwise() /= scaling.scale.array();
+    standard.row(0) -= scaling.centre.transpose().lazyProduct(standard).eval();
+    return standard.bottomRows(design.terms() - !options.intercept);
+  };
+  Result result{summary.stop,  to_user(summary.coef),         {},
+                -summary.loss, std::move(summary.objectives), std::move(summary.seconds)};
+  if (const Index size = summary.hessian.rows())
+    result.covariance_root =
+        to_user(summary.hessian.llt().matrixU().solve(Matrix::Identity(size, size)));
+  return result;
+}
+
 inline Result fit(const Design& design, const Eigen::Ref<const Vector>& y, const Options& options) {
   const Vector &weights = options.weights, &offset = options.offset;
   require(design.rows > 0 && y.size() == design.rows, "X and y must have the same rows, and some");
@@ -63,36 +95,17 @@ inline Result fit(const Design& design, const Eigen::Ref<const Vector>& y, const
           "offset must be finite, one for each row");
   require(options.l2 >= 0 && options.tol > 0, "l2 must not be negative, and tol must be positive");
 
-  const Scaling scaling = probe_scaling(design, options.intercept);
-  const Baseline null = baseline(y, options, design.terms());
-  NewtonOptions settings;
-  settings.tol = options.tol, settings.max_iter = options.max_iter;
-  settings.want_hessian = options.covariance, settings.pivot_floor = 1e-12;
-  settings.l2 = options.l2 * scaling.scale.array().square().inverse();
-  settings.l2[0] = 0;
-  if (!options.intercept) settings.held = {0};
-
   Team team(options.threads > 0 ? options.threads : int(std::thread::hardware_concurrency()));
-  Sweep sweep(design, scaling, team);
-  Binomial model(sweep, {{y.data()}, optional_column(weights), optional_column(offset)}, y.mean());
-  Summary summary = minimize(model, null, settings);
-  int iterations = int(summary.objectives.size()) - 1;
-  if (summary.stop == Stop::diverging) {  // It may be only an outlier's tail, which ends.
-    settings.start = summary.coef, settings.suspect_below = 0;
-    settings.max_iter = std::min(settings.max_iter - iterations, 30);
-    if (Summary further = minimize(model, null, settings); further.stop == Stop::converged)
-      iterations += int(further.objectives.size()) - 1, summary = std::move(further);
-  }
-  require(summary.stop != Stop::not_finite, "X has a value that is not finite, or overflows");
-
-  const Index terms = design.terms() - !options.intercept;
-  Matrix to_user = scaling.scale.cwiseInverse().asDiagonal();
-  to_user.row(0) -= scaling.centre.cwiseQuotient(scaling.scale);
-  const auto kept = to_user.bottomRows(terms);
-  Result result{summary.stop, kept * summary.coef, {}, -summary.loss, iterations};
-  if (summary.hessian.size())
-    result.covariance = kept * summary.hessian.llt().solve(kept.transpose());
-  return result;
+  NewtonOptions settings;
+  settings.max_iter = options.max_iter, settings.pivot_floor = 1e-12;
+  const Result result = solve(design, y, options, settings, team);
+  require(result.stop != Stop::not_finite, "X has a value that is not finite, or overflows");
+  if (result.stop != Stop::diverging) return result;
+  // It may be only an outlier's tail, which ends.
+  settings.max_iter = std::min(options.max_iter, result.iterations() + 30),
+  settings.suspect_below = 0;
+  const Result further = solve(design, y, options, settings, team);
+  return further.converged() ? further : result;
 }
 
 }  // namespace detail

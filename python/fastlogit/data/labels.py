@@ -1,5 +1,6 @@
 """The response as each row's share of events, whatever its labels."""
 
+import zlib
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from fastlogit.data.text import require_one_spelling
 Classes = tuple[Any, ...]
 
 MOST_CLASSES = 1000
-_ZERO_ONE: dict[str, Classes] = {"b": (False, True), "i": (0, 1), "u": (0, 1), "f": (0.0, 1.0)}
+_BLOCK = 2**16
+ZERO_ONE: dict[str, Classes] = {"b": (False, True), "i": (0, 1), "u": (0, 1), "f": (0.0, 1.0)}
 
 
 def read_labels(y: Column, event: Any, known: Classes | None = None) -> tuple[Array, Classes]:
@@ -32,11 +34,11 @@ def read_labels(y: Column, event: Any, known: Classes | None = None) -> tuple[Ar
     if y.dtype.kind not in "biuf":
         require_complete(y, "y")
     elif (is_one := zero_or_one(y)) is not None:
-        return _choose_event(is_one, _ZERO_ONE[y.dtype.kind], event)
+        return _choose_event(is_one, ZERO_ONE[y.dtype.kind], event)
     else:
         require_finite(y, "y")
         if event is None and y.min() >= 0 and y.max() <= 1:
-            return as_numbers(y, "y"), _ZERO_ONE["i"]
+            return as_numbers(y, "y"), ZERO_ONE["i"]
     is_first = y == y[0]
     other = y[is_first.argmin()]
     is_other = y == other
@@ -72,13 +74,15 @@ def read_classes(y: Column, known: Classes | None = None) -> tuple[Array, Classe
 def zero_or_one(y: Array) -> Array | None:
     if y.dtype.kind == "b":
         return y
-    is_one = np.empty(len(y), bool)
-    for start in range(0, len(y), 2**16):  # In blocks, so that the second look is from cache.
-        block = y[start : start + 2**16]
-        ones = np.equal(block, 1, out=is_one[start : start + 2**16])
-        if np.count_nonzero(ones) + np.count_nonzero(block == 0) != len(block):
-            return None
-    return is_one
+    if len(y) > _BLOCK:  # So that the second look is from cache.
+        blocks: list[Any] = [zero_or_one(y[k : k + _BLOCK]) for k in range(0, len(y), _BLOCK)]
+        return None if any(block is None for block in blocks) else np.concatenate(blocks)
+    is_one = y == 1
+    return is_one if np.count_nonzero(is_one) == np.count_nonzero(y != 0) else None
+
+
+def checksum(is_event: Array) -> int:
+    return zlib.crc32(np.packbits(is_event).data)
 
 
 def _choose_event(is_second: Array, classes: Classes, event: Any) -> tuple[Array, Classes]:

@@ -13,7 +13,7 @@ from fastlogit.solvers.separation import Boundary, find_separation
 from fastlogit.solvers.task import Baseline, Settings, Solver, Stop
 
 # An intercept this large may be cancelling a column that is constant but for rounding.
-_HUGE_INTERCEPT = 1e9
+HUGE_INTERCEPT = 1e9
 
 
 class Optimum:
@@ -62,7 +62,7 @@ class Optimum:
 
     def _huge_intercept(self) -> bool:
         centre, scale = self.basis.source.sample.scaling
-        return bool(abs((centre / scale).dot(self.summary.coef[-len(scale) :])) > _HUGE_INTERCEPT)
+        return bool(abs((centre / scale).dot(self.summary.coef[-len(scale) :])) > HUGE_INTERCEPT)
 
     @serial_blas()
     def _remove_collinearity(self) -> None:

@@ -9,6 +9,7 @@ from fastlogit.backends.contract import Scaling
 from fastlogit.common import Array, listing
 from fastlogit.data.dataset import Dataset
 from fastlogit.data.design import require_room_for_hessian
+from fastlogit.data.labels import checksum
 from fastlogit.data.outcome import Totals, require_every_class, totals, weight_kind
 from fastlogit.solvers.baseline import null_model
 from fastlogit.solvers.newton import newton
@@ -50,7 +51,7 @@ class Problem:
         if self.rows is not self.rows.sample:
             return zlib.crc32(f"{self.totals.events:.9g}".encode())
         y, weights = self.data.outcome[:2]
-        code = zlib.crc32(np.packbits(y if y.dtype == bool else y > 0.5).data)
+        code = checksum(y if y.dtype == bool else y > 0.5)
         if weights is None or self.totals.weight == len(y):
             return code
         return zlib.crc32(f"{self.totals.events:.9g}".encode(), code)

@@ -50,6 +50,10 @@ struct Column {
     return visit([](auto values) { return Index{sizeof *values}; });
   }
 
+  const void* address(Index row) const {
+    return static_cast<const char*>(data) + row * stride * element_bytes();
+  }
+
   template <class T>
   void copy(const Rows& rows, T* __restrict to) const {
     const Index count = rows.count, step = stride;

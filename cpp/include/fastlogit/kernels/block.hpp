@@ -31,6 +31,7 @@ class Layout {
         gram_stride(round_up(dense, 16) + round_up(design.sparse_terms, 8)),
         gram_size(gram_stride * (terms + 8)),
         block_rows(choose_block_rows(design)),
+        cached(design.rows * dense < 500000),
         centre(padded(scaling.centre)),
         inverse_scale(padded(scaling.scale.cwiseInverse())) {}
 
@@ -54,14 +55,16 @@ class Layout {
   }
 
   // Rough costs of a row, in nanoseconds, for dividing the work.
-  double product_cost() const { return 1 + 0.15 * double(dense) + design.entries_per_row(); }
+  double product_cost() const { return 1.5 + 0.12 * double(dense) + design.entries_per_row(); }
   double gram_cost() const {
     const double entries = design.entries_per_row();
-    return double(dense) * (0.01 * double(dense) + 0.1 * entries) + 0.3 * entries * entries;
+    return 2 + double(dense) * (0.25 + 0.012 * double(dense) + 0.1 * entries) +
+           0.3 * entries * entries;
   }
 
   const Design& design;
   const Index terms, dense, vector_size, gram_stride, gram_size, block_rows;
+  const bool cached;  // Whether the whole design stays in cache.
   const Vector centre, inverse_scale;
 
  private:
@@ -176,10 +179,9 @@ class Block {
     const Index first = design_.first_column();
     const auto matrix = [&](const auto& loaded) {
       if (loaded.matrix)
-        use(
-            kernels::RowBlock<std::decay_t<decltype(*loaded.matrix)>>{
-                loaded.matrix, rows.padded(), first - 1, loaded.matrix_stride, centre + 1},
-            1);
+        kernels::RowBlock<std::decay_t<decltype(*loaded.matrix)>>{
+            loaded.matrix, rows.padded(), first - 1, loaded.matrix_stride, centre + 1}
+            .specialised([&](auto part) { use(part, 1); });
     };
     const auto columns = [&](const auto& loaded) {
       if (const Index count = Index(loaded.columns.size()))
@@ -193,19 +195,18 @@ class Block {
   }
 
   void plan_prefetch(const Rows& next) {
-    const auto add = [&](const Column& column, Index row, Index elements) {
-      const Index bytes = column.element_bytes();
-      ahead.add(static_cast<const char*>(column.data) + row * column.stride * bytes,
-                elements * bytes);
-    };
+    if (layout_.cached) return;
     if (const RowMajor& matrix = design_.matrix; matrix.columns) {
+      const Column first = matrix.column(0);
+      const Index bytes = matrix.columns * first.element_bytes();
       if (!next.picked && matrix.stride == matrix.columns)
-        add(matrix.column(0), next.first, next.count * matrix.columns);
+        ahead.add_in_quarters(first.address(next.first), next.count * bytes);
       else
-        for (Index i = 0; i < next.count; ++i) add(matrix.column(0), next[i], matrix.columns);
+        for (Index i = 0; i < next.count; ++i) ahead.add(first.address(next[i]), bytes);
     }
     for (const Column& column : design_.columns)
-      if (column.stride == 1 && !next.picked) add(column, next.first, next.count);
+      if (column.stride == 1 && !next.picked)
+        ahead.add(column.address(next.first), next.count * column.element_bytes());
   }
 
   // Kernels read past the end of a row, so the last rows of the matrix are copied.
@@ -223,9 +224,11 @@ class Block {
     Buffer<T>& copy = loaded.matrix_copy;
     loaded.matrix_stride = round_up(matrix.columns, simd::lanes);
     if (copy.size() == 0) copy.setZero(loaded.matrix_stride * layout_.block_rows);
+    loaded.matrix = copy.data();
+    const Index first = rows.picked ? -1 : rows.first;
+    if (std::exchange(first_copied_, first) == first && !rows.picked) return;
     for (Index i = 0; i < rows.count; ++i)
       std::copy_n(data + rows[i] * matrix.stride, matrix.columns, &copy[i * loaded.matrix_stride]);
-    loaded.matrix = copy.data();
   }
 
   template <class T>
@@ -280,6 +283,7 @@ class Block {
   const Design& design_;
   const bool single_columns_;
   std::tuple<Dense<float>, Dense<double>> dense_;
+  Index first_copied_ = -1;  // The rows in `matrix_copy`, which the next pass may want again.
   kernels::SparseBlock sparse_{};
   std::vector<std::int64_t> starts_;
   std::vector<std::int32_t> terms_;

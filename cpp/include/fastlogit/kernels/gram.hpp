@@ -60,6 +60,11 @@ void add_gram(const Tile<Real> tile, double* gram, Index gram_stride, Prefetch& 
   };
   for (Index left = 0; left < tile.columns; left += 3 * lanes) {
     Index top = left / 4 * 4;
+    if (lanes == 8 && tall == 4 &&
+        tile.columns - top > 4) {  // Four sums would leave the units idle.
+      add_patch<8, 1, Real>(tile, top, left, gram, gram_stride, ahead);
+      top += 8;
+    }
     for (; tile.columns - top > 4; top += tall)
       strip(std::integral_constant<int, tall>{}, top, left);
     if (top < tile.columns) strip(std::integral_constant<int, 4>{}, top, left);

@@ -2,37 +2,46 @@
 // since a burst of them stalls the core just as the loads themselves would.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <vector>
 
 #include "fastlogit/math/simd.hpp"
 
 namespace fastlogit::kernels {
 
+// It follows four ranges at a time, because memory serves several streams faster than one.
 class Prefetch {
  public:
   void clear() {
-    ranges_.clear();
-    next_ = 0;
-    at_ = end_ = 0;
+    groups_.clear();
+    now_.bytes = at_ = next_ = ranges_ = 0;
     hurried_ = false;
   }
 
   void add(const void* begin, Index bytes) {
     const auto address = reinterpret_cast<std::uintptr_t>(begin);
-    ranges_.push_back({address, address + std::uintptr_t(bytes)});
+    if (ranges_ % 4 == 0) groups_.push_back({{address, address, address, address}, 0});
+    groups_.back().starts[ranges_++ % 4] = address;
+    groups_.back().bytes = std::max(groups_.back().bytes, std::size_t(bytes));
+  }
+
+  void add_in_quarters(const void* begin, Index bytes) {
+    const Index quarter = round_up(bytes, 256) / 4;
+    for (Index at = 0; at < bytes; at += quarter)
+      add(static_cast<const char*>(begin) + at, quarter);
   }
 
   // Requests four cache lines, or returns false when none is left.
   FASTLOGIT_INLINE bool step() {
-    if (at_ >= end_) {
-      if (next_ == ranges_.size()) return false;
-      at_ = ranges_[next_].first;
-      end_ = ranges_[next_++].second;
+    if (at_ >= now_.bytes) {
+      if (next_ == groups_.size()) return false;
+      now_ = groups_[next_++], at_ = 0;
     }
     FASTLOGIT_UNROLL
-    for (int line = 0; line < 4; ++line)
-      __builtin_prefetch(reinterpret_cast<const void*>(at_ + 64 * line), 0, 2);
-    at_ += 256;
+    for (const std::uintptr_t start : now_.starts)
+      __builtin_prefetch(reinterpret_cast<const void*>(start + at_), 0, 2);
+    at_ += 64;
     return true;
   }
 
@@ -48,9 +57,14 @@ class Prefetch {
   void hurry() { hurried_ = true; }
 
  private:
-  std::vector<std::pair<std::uintptr_t, std::uintptr_t>> ranges_;
-  std::size_t next_ = 0;
-  std::uintptr_t at_ = 0, end_ = 0;
+  struct Group {
+    std::array<std::uintptr_t, 4> starts;
+    std::size_t bytes;
+  };
+
+  std::vector<Group> groups_;
+  Group now_{};
+  std::size_t ranges_ = 0, next_ = 0, at_ = 0;
   bool hurried_ = false;
 };
 

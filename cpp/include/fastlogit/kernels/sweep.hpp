@@ -98,11 +98,11 @@ class Sweep {
     Vector sums;
   };
 
-  // A chunk is worth handing to a thread from about 40 microseconds, and must dwarf the cost of
+  // A chunk is worth handing to a thread from about 20 microseconds, and must dwarf the cost of
   // adding its sums. Powers of two share out evenly.
   static Index chunk_count(Index blocks, double block_cost, Index size) {
     const double work = double(blocks) * block_cost;
-    const double most = std::min(double(blocks), work / (4e4 + 20 * double(size)));
+    const double most = std::min(double(blocks), work / (2e4 + 10 * double(size)));
     Index chunks = 1;
     while (2 * double(chunks) <= most && (chunks < 16 || work > 1e6 * double(chunks))) chunks *= 2;
     return chunks;
@@ -117,7 +117,7 @@ class Sweep {
       return {first, std::min(size, layout.design.rows - first)};
     }
     const Index done = (k - runs(sample)) * size;
-    return {0, std::min(size, Index(sample.extra.size()) - done), &sample.extra[done]};
+    return {0, std::min(size, Index(sample.extra.size()) - done), sample.extra.data() + done};
   }
 
   std::vector<std::unique_ptr<Member>> members_;

@@ -74,7 +74,9 @@ FASTLOGIT_INLINE Doubles log_unit(Doubles x) {
 struct Logistic {
   Doubles z, t, p, q;
 
-  FASTLOGIT_INLINE explicit Logistic(Doubles log_odds) : z(log_odds), t(exp_negative(-abs(z))) {
+  FASTLOGIT_INLINE static Doubles tail(Doubles z) { return exp_negative(-abs(z)); }
+
+  FASTLOGIT_INLINE Logistic(Doubles log_odds, Doubles its_tail) : z(log_odds), t(its_tail) {
     const Doubles likely = 1 / (1 + t), unlikely = t * likely;
     p = z < 0 ? unlikely : likely;
     q = z < 0 ? likely : unlikely;
@@ -86,7 +88,7 @@ struct Logistic {
   FASTLOGIT_INLINE Doubles curvature() const { return p * q; }
 };
 
-FASTLOGIT_INLINE Doubles sigmoid(Doubles z) { return Logistic(z).p; }
+FASTLOGIT_INLINE Doubles sigmoid(Doubles z) { return Logistic(z, Logistic::tail(z)).p; }
 
 FASTLOGIT_INLINE Doubles log_sigmoid(Doubles z) {
   return min(splat(0), z) - log1p_unit(exp_negative(-abs(z)));

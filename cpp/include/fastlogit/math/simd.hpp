@@ -4,7 +4,6 @@
 
 #include <Eigen/Core>
 #include <cstdint>
-#include <cstring>
 #include <utility>
 
 #define FASTLOGIT_INLINE inline __attribute__((always_inline))
@@ -36,11 +35,20 @@ typedef float Floats __attribute__((vector_size(bytes)));
 typedef float HalfFloats __attribute__((vector_size(bytes / 2)));
 typedef std::uint64_t Bits __attribute__((vector_size(bytes)));
 
+// With memcpy in its place, GCC moves vectors through the stack.
+template <class V>
+struct __attribute__((packed, may_alias)) Unaligned {
+  V value;
+};
+
 template <class V>
 FASTLOGIT_INLINE V read(const void* from) {
-  V v;
-  std::memcpy(&v, from, sizeof v);
-  return v;
+  return static_cast<const Unaligned<V>*>(from)->value;
+}
+
+template <class V>
+FASTLOGIT_INLINE void write(void* to, V v) {
+  static_cast<Unaligned<V>*>(to)->value = v;
 }
 
 template <class V, class T>
@@ -50,7 +58,7 @@ FASTLOGIT_INLINE V broadcast(T x) {
 
 FASTLOGIT_INLINE Doubles splat(double x) { return broadcast<Doubles>(x); }
 FASTLOGIT_INLINE Doubles load(const double* from) { return read<Doubles>(from); }
-FASTLOGIT_INLINE void store(double* to, Doubles v) { std::memcpy(to, &v, sizeof v); }
+FASTLOGIT_INLINE void store(double* to, Doubles v) { write(to, v); }
 
 // GCC splits a generic widening into two halves, which doubles the cost of float32 data.
 FASTLOGIT_INLINE Doubles load(const float* from) {
@@ -64,15 +72,14 @@ FASTLOGIT_INLINE Doubles load(const float* from) {
 }
 
 FASTLOGIT_INLINE void store(float* to, Doubles v) {
-  const HalfFloats narrow = __builtin_convertvector(v, HalfFloats);
-  std::memcpy(to, &narrow, sizeof narrow);
+  write(to, __builtin_convertvector(v, HalfFloats));
 }
 
 FASTLOGIT_INLINE void add_to(double* to, Doubles v) { store(to, load(to) + v); }
 
 FASTLOGIT_INLINE void add_to(double* to, Floats v) {
   float values[2 * lanes];
-  std::memcpy(values, &v, sizeof v);
+  write(values, v);
   add_to(to, load(values));
   add_to(to + lanes, load(values + lanes));
 }

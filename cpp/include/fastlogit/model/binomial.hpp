@@ -40,7 +40,7 @@ class Binomial : public Evaluator {
     const Vector total = sweep.sum(sample, size, cost, [&](Block& block, double* sums) {
       PerRow z, residual, weight;
       log_odds(block, slopes, response_.offset, z);
-      const double curved = pointwise(block.rows, sample, z, residual, weight, sums[loss_at]);
+      const double curved = pointwise(block, sample, z, residual, weight, sums[loss_at]);
       block.add_transposed(residual, sums + gradient_at);
       sums[curvature_at] += curved;
       if (!curvature.kind || !sweep.sampled(block.rows, curvature.stride)) return;
@@ -108,12 +108,13 @@ class Binomial : public Evaluator {
 
   // From log-odds to each row's weighted residual y - p and curvature p (1 - p). Adds to the loss
   // and returns the sum of the curvatures.
-  double pointwise(const Rows& rows, const Subsample& sample, const double* z, double* residual,
+  double pointwise(Block& block, const Subsample& sample, const double* z, double* residual,
                    double* curvature, double& loss) const {
+    const Rows& rows = block.rows;
     PerRow y, weight;
     response_.y.copy<double>(rows, y);
     if (!response_.weights && sample.rare_outcome < 0 && rows.count == rows.padded())
-      return pointwise<false>(rows, z, y, nullptr, residual, curvature, loss);
+      return pointwise<false>(block, z, y, nullptr, residual, curvature, loss);
     row_weights(response_.weights, rows, weight);
     if (sample.rare_outcome >= 0) {
       const double outcome = rows.picked ? sample.rare_outcome : 1 - sample.rare_outcome;
@@ -123,17 +124,23 @@ class Binomial : public Evaluator {
         y[i] = outcome;
       }
     }
-    return pointwise<true>(rows, z, y, weight, residual, curvature, loss);
+    return pointwise<true>(block, z, y, weight, residual, curvature, loss);
   }
 
   // Without weights, the sum of log(1 + t) is one logarithm of a product. Carrying the product
   // less one keeps its relative accuracy when every t is tiny.
   template <bool Weighted>
-  static double pointwise(const Rows& rows, const double* z, const double* y, const double* weight,
+  static double pointwise(Block& block, const double* z, const double* y, const double* weight,
                           double* residual, double* curvature, double& loss) {
     simd::Doubles summed{}, product{}, curved{};
-    for (Index i = 0, count = rows.padded(); i < count; i += simd::lanes) {
-      const simd::Logistic row(simd::load(z + i));
+    const Index count = block.rows.padded();
+    PerRow tails;  // In a loop of their own: one long chain a row would stall the processor.
+    for (Index i = 0; i < count; i += simd::lanes) {
+      if (i % 8 == 0) block.ahead.step();
+      simd::store(tails + i, simd::Logistic::tail(simd::load(z + i)));
+    }
+    for (Index i = 0; i < count; i += simd::lanes) {
+      const simd::Logistic row(simd::load(z + i), simd::load(tails + i));
       const simd::Doubles share = simd::load(y + i);
       const simd::Doubles w = Weighted ? simd::load(weight + i) : simd::splat(1);
       summed += w * (Weighted ? row.hinge(share) + simd::log1p_unit(row.t) : row.hinge(share));

@@ -42,7 +42,7 @@ struct Subsample : Sample {
 
 // The fewest rows whose fit is a useful start. A sparse term has only a few of them to learn from.
 inline double rows_needed(const Layout& layout) {
-  return std::max(2000.0, double(20 * layout.dense + 500 * layout.design.sparse_terms));
+  return std::max(600.0, double(20 * layout.dense + 500 * layout.design.sparse_terms));
 }
 
 class Evaluator {

@@ -5,15 +5,15 @@
 
 namespace fastlogit {
 
-// Below this, exact passes are so cheap that nothing is sampled.
-constexpr Index few_rows = 4000;
+// In nanoseconds. Below this, the exact Hessian is so cheap that nothing is saved on it.
+constexpr double cheap_hessian = 5000;
 
 inline Summary minimize(Evaluator& evaluator, const Baseline& baseline,
                         const NewtonOptions& options,
                         std::function<void(int, double)> watcher = {}) {
   const Objective objective(evaluator, options, baseline.total_weight);
   const Layout& layout = evaluator.sweep.layout;
-  const bool large = layout.design.rows > few_rows;
+  const bool large = double(layout.design.rows) * layout.gram_cost() > cheap_hessian;
   // With a few entries a row, as factors have, the exact Hessian costs little more than a gradient.
   const bool saving =
       large && (layout.terms == layout.dense || layout.gram_cost() > 4 * layout.product_cost());

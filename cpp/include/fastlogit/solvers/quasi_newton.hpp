@@ -53,16 +53,30 @@ inline double sampling_error(const Objective& objective, Index stride) {
   return std::sqrt(double(model.size() * (stride - 1)) / double(model.sweep.layout.design.rows));
 }
 
-// Enough rows to keep the sampling error near a tenth at worst, and a hundredth where that is
-// cheap. A rare flag needs more, and its count shows on the diagonal of an earlier Hessian.
-inline Index curvature_stride(const Objective& objective, const Point& earlier) {
-  const double rows = double(objective.evaluator.sweep.layout.design.rows);
+// The thinnest sample worth taking. A rare flag needs more rows, and its count shows on the
+// diagonal of an earlier Hessian.
+inline Index widest_stride(const Objective& objective, const Point& earlier) {
+  const Layout& layout = objective.evaluator.sweep.layout;
+  const double rows = double(layout.design.rows);
   const double rarest = rows * earlier.hessian.diagonal().minCoeff() / earlier.curvature;
-  const double terms = double(objective.evaluator.sweep.layout.terms);
-  const double most =
-      std::min({rarest / 500, rows / (90 * terms), std::max(rows / (4000 * terms), 4.0)});
+  return Index(std::min({rarest / 500, rows / double(90 * layout.terms), 16.0}));
+}
+
+// A thinner sample is cheaper to measure, and leaves more passes to make. Each pass shrinks the
+// decrement by about the Hessian's error: that of sampling, and that of the distance still to go.
+inline Index cheapest_stride(const Objective& objective, double decrement, Index widest) {
+  const Layout& layout = objective.evaluator.sweep.layout;
+  const double classes = double(objective.evaluator.size() / layout.terms);
+  const double pass = 2 * layout.product_cost(),
+               hessian = layout.gram_cost() * std::max(classes - 1, 1.0) / 2;
+  const auto cost = [&](Index stride) {
+    const double rate = std::min(1.2 * sampling_error(objective, stride) + 4 * decrement, 0.5);
+    const double goal = objective.options.tol / std::sqrt(double(stride));
+    // Confirming the stop reads the sample again.
+    return (hessian + pass) / double(stride) + pass * std::log(goal / decrement) / std::log(rate);
+  };
   Index stride = 1;
-  while (stride < 16 && 2 * double(stride) <= most) stride *= 2;
+  while (2 * stride <= widest && (decrement > 0.05 || cost(2 * stride) < cost(stride))) stride *= 2;
   return stride;
 }
 
@@ -96,7 +110,7 @@ inline std::optional<Summary> quasi_newton(const Objective& objective, Point& po
   const NewtonOptions& options = objective.options;
   RoughHessian hessian(objective.team());
   if (!hessian.measure(earlier, &earlier == &point ? 1 : 0)) return {};
-  Index stride = curvature_stride(objective, earlier);
+  Index widest = widest_stride(objective, earlier);
   double last_decrement = 0, drift = 0;
   for (;;) {
     const Vector step = -hessian.solve(point.gradient);
@@ -113,7 +127,9 @@ inline std::optional<Summary> quasi_newton(const Objective& objective, Point& po
         decrement <= options.tol / 1e4)
       return {};
     const double move = typical_move(objective, point, step);
-    if (slow && move < 0.1) stride = 1;
+    if (slow && move < 0.1) widest = 1;
+    const Index stride =
+        cheapest_stride(objective, last_decrement > 0 ? left_after_step : decrement / 8, widest);
     drift += move;
     // The exact Hessian that standard errors need doubles as the last Newton step.
     const bool last =
@@ -121,7 +137,7 @@ inline std::optional<Summary> quasi_newton(const Objective& objective, Point& po
     // A tiny decrement that could not be confirmed means that some outlying row has moved far.
     const bool unconfirmed = decrement <= options.tol / 10;
     const bool refresh = slow || !hessian.stride || unconfirmed ||
-                         drift > 0.1 + 2 * sampling_error(objective, stride);
+                         drift > 0.1 + 2 * sampling_error(objective, hessian.stride);
     Point next = objective.at(point.coef + step, last      ? Curvature{Curvature::exact}
                                                  : refresh ? Curvature{Curvature::rough, stride}
                                                            : Curvature{});

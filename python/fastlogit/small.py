@@ -1,0 +1,59 @@
+"""A small plain fit in one call to the C++ core, since the general route's Python would take
+longer than the arithmetic. Whatever is not an ordinary success is left to that route."""
+
+from typing import Any
+
+import numpy as np
+
+from fastlogit.backends import Engine
+from fastlogit.common import Array
+from fastlogit.data.encoding import MatrixEncoding
+from fastlogit.data.labels import ZERO_ONE, checksum, zero_or_one
+from fastlogit.results.fit import Fit
+from fastlogit.results.predictor import Placement, Predictor
+from fastlogit.results.record import Covariance, Descent, Method, Statistics
+from fastlogit.solvers.optimum import HUGE_INTERCEPT
+
+_MOST_VALUES = 400_000
+
+
+def is_small_and_plain(X: Any, y: Any) -> bool:
+    return (
+        type(X) is type(y) is np.ndarray
+        and X.ndim == 2
+        and y.shape == X.shape[:1]
+        and X.size <= _MOST_VALUES
+        and 0 < X.shape[1] < len(y)
+        and X.dtype == np.float64
+        and X.flags.aligned
+        and y.dtype.kind in ZERO_ONE
+    )
+
+
+def small_fit(
+    X: Array, y: Array, tol: float, max_iter: int, cov: bool, engine: Engine, placement: Placement
+) -> Fit | None:
+    rows, width = X.shape
+    if (
+        engine.kind != "cpp"
+        or (is_event := zero_or_one(y)) is None
+        or np.count_nonzero(is_event) in (0, rows)
+    ):
+        return None
+    core: Any = engine.module
+    found = core.fit_matrix(X, is_event, tol, max_iter, cov, engine.threads)
+    if found is None or abs(found[0][0]) > HUGE_INTERCEPT / 2:
+        return None
+    coef, root, loss, objectives, seconds = found
+    null_loss = objectives.item(0) if len(objectives) > 1 else loss
+    return Fit(
+        ZERO_ONE[y.dtype.kind],
+        (),
+        (),
+        {},
+        Predictor(MatrixEncoding(width, True), coef, placement=placement),
+        Covariance("model", root, None) if cov else None,
+        Statistics(rows, 0, width + 1, -loss, 2 * loss, 2 * null_loss, checksum(is_event)),
+        Method(engine.name, "newton", 0.0, 0.0, False, None, {}),
+        Descent(True, objectives / rows, seconds, None),
+    )
