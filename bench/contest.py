@@ -130,7 +130,8 @@ def _measure(call: Callable[[Any], Any], tolerance: Any) -> tuple[float, float |
     linux = sys.platform == "linux"
     if linux:
         Path("/proc/self/clear_refs").write_text("5")
-    before, began = peak_megabytes() if linux else 0, time.perf_counter()
+    before = peak_megabytes() if linux else 0
+    began = time.perf_counter()
     answer = call(tolerance)
     return time.perf_counter() - began, peak_megabytes() - before if linux else None, answer
 

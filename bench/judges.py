@@ -16,7 +16,8 @@ def in_standard_errors(X: Any, y: Any) -> Judge:
 
     coef = fl.fit(X, y, cov=None).coef.copy()
     for _ in range(2):
-        gradient, hessian = np.zeros(len(coef)), np.zeros((len(coef), len(coef)))
+        gradient = np.zeros(len(coef))
+        hessian = np.zeros((len(coef), len(coef)))
         for first in range(0, len(y), 20_000):
             rows = slice(first, first + 20_000)
             block = np.column_stack([np.ones(len(y[rows])), X[rows]])

@@ -20,7 +20,9 @@ from contest import peak_megabytes
 
 with tempfile.TemporaryDirectory() as folder:
     X, y = data.dense(1_000_000, 20, order="F")
-    path, passes, once = Path(folder) / "rows.parquet", list[float](), fl.fit(X, y)
+    path = Path(folder) / "rows.parquet"
+    passes = list[float]()
+    once = fl.fit(X, y)
     table = pa.table({f"x{j}": column for j, column in enumerate(X.T)} | {"y": y > 0})
     pq.write_table(table, path, row_group_size=250_000, use_dictionary=False)
     del X, y, table

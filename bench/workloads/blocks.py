@@ -44,11 +44,9 @@ def scikit_learn_probabilities(X: Any, fitted: Any) -> Call:
     from sklearn.linear_model import LogisticRegression
 
     model = LogisticRegression()
-    model.classes_, model.intercept_, model.coef_ = (
-        np.arange(2),
-        fitted.coef[:1],
-        fitted.coef[None, 1:],
-    )
+    model.classes_ = np.arange(2)
+    model.intercept_ = fitted.coef[:1]
+    model.coef_ = fitted.coef[None, 1:]
     return lambda _: model.predict_proba(X)[:, 1]
 
 

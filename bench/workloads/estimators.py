@@ -25,10 +25,8 @@ def scikit_learn_classes(solver: str, X: Any, y: Any) -> Call:
     from sklearn.preprocessing import StandardScaler
 
     def call(tol: float) -> Any:
-        scaler, model = (
-            StandardScaler(),
-            LogisticRegression(C=np.inf, solver=solver, tol=tol, max_iter=9999),
-        )
+        scaler = StandardScaler()
+        model = LogisticRegression(C=np.inf, solver=solver, tol=tol, max_iter=9999)
         slopes = model.fit(scaler.fit_transform(X), y).coef_ / scaler.scale_
         coef = np.column_stack([model.intercept_ - slopes @ scaler.mean_, slopes])
         return coef[1:] - coef[0]

@@ -25,7 +25,8 @@ def judge(l1: float, l2: float, X: Any, y: Any) -> judges.Judge:
 def skglm(X: Any, y: Any) -> Call:
     from skglm import SparseLogisticRegression
 
-    X, model = X.tocsc(), partial(SparseLogisticRegression, alpha=1 / len(y), max_iter=200)
+    X = X.tocsc()
+    model = partial(SparseLogisticRegression, alpha=1 / len(y), max_iter=200)
     return lambda tol: coefficients(model(tol=tol).fit(X, y))
 
 

@@ -76,7 +76,8 @@ def fit(
     minimize, usual_max_iter = choose_solver(solver, learning_rate, firth)
     max_iter = usual_max_iter if max_iter is None else check_count("max_iter", max_iter, 0)
     engine = choose_engine(backend, threads)
-    X, y = X if formula is None else formula, y if data is None else data
+    X = X if formula is None else formula
+    y = y if data is None else data
     placement = Placement(backend, threads)
     if (
         is_small_and_plain(X, y)

@@ -50,7 +50,8 @@ class Walker:
     def __init__(
         self, problem: Problem, settings: Settings, factors: Any, standardize: bool
     ) -> None:
-        self.problem, self.settings = problem, settings._replace(held=problem.held)
+        self.problem = problem
+        self.settings = settings._replace(held=problem.held)
         self.penalty = Penalty(problem.rows, problem.data.encoding, factors, standardize)
         self.free_fit = problem.free_fit(self.penalty.factors)
         self._solver, self._start = Proximal(), self.free_fit
@@ -76,7 +77,8 @@ class Walker:
 
     def largest_useful_l1(self) -> float:
         """From here up, every penalised coefficient is zero."""
-        units, gradient = self.penalty.l1_units, evaluate(self.problem.rows, self.free_fit).gradient
+        units = self.penalty.l1_units
+        gradient = evaluate(self.problem.rows, self.free_fit).gradient
         self.problem.require_finite(bool(np.isfinite(gradient).all()))
         return float(np.max(np.abs(gradient[units > 0]) / units[units > 0], initial=0))
 
@@ -117,15 +119,19 @@ def fit_path(
     grid = _grid(strengths, walker, l1_ratio)
     folds = [] if cv is None else fold_counts(cv, dataset.outcome, seed)
     optima: dict[int, Optimum] = {}
-    losses, held_out, short = np.zeros((len(folds), len(grid))), np.zeros(len(folds)), 0
+    losses = np.zeros((len(folds), len(grid)))
+    held_out = np.zeros(len(folds))
+    short = 0
     with Progress(progress, "fit", len(grid) * (1 + len(folds))) as bar:
         for k, optimum in walker.along(grid, l1_ratio):
             optima[k] = optimum
             bar.advance()
         for f, fold in enumerate(folds):
             train, test = fold()
-            training, testing = problem.repeated(train, f), problem.rows.sample.only(test)
-            share, held_out[f] = training.totals.weight / problem.totals.weight, testing.weight
+            training = problem.repeated(train, f)
+            testing = problem.rows.sample.only(test)
+            share = training.totals.weight / problem.totals.weight
+            held_out[f] = testing.weight
             for k, optimum in Walker(training, settings, penalty_factor, standardize).along(
                 share * grid, l1_ratio
             ):
@@ -159,7 +165,8 @@ def fit_path(
 def _grid(strengths: Any, walker: Walker, l1_ratio: float) -> Array:
     """As glmnet spaces them: over four decades, or two when terms outnumber rows."""
     if np.ndim(strengths) == 0:
-        count, problem = check_count("strengths", strengths, 1), walker.problem
+        count = check_count("strengths", strengths, 1)
+        problem = walker.problem
         top = (1 + 1e-9) * walker.largest_useful_l1() / max(l1_ratio, 1e-3)
         if top == 0:
             raise ValueError("no penalised term bears on the response, so there is no path")

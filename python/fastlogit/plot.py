@@ -84,9 +84,11 @@ def coefficients(
     """Each term's estimate and interval, without the intercept, for one model or several."""
     named, ax = _named(models), _axes(ax)
     terms = list(dict.fromkeys(t for fit in named.values() for t in fit.terms if t != "Intercept"))
-    row_of, shown = {term: k for k, term in enumerate(terms)}, np.exp if odds_ratios else np.asarray
+    row_of = {term: k for k, term in enumerate(terms)}
+    shown = np.exp if odds_ratios else np.asarray
     for k, (label, fit) in enumerate(named.items()):
-        first, shift = int(fit.terms[0] == "Intercept"), 0.6 * ((k + 0.5) / len(named) - 0.5)
+        first = int(fit.terms[0] == "Intercept")
+        shift = 0.6 * ((k + 0.5) / len(named) - 0.5)
         rows = np.array([row_of[term] for term in fit.terms[first:]]) + shift
         coef = fit.coef[first:]
         (dots,) = ax.plot(

@@ -96,15 +96,14 @@ def _encode(series: Any, declared: bool) -> Categories:
     native, library = series.to_native(), series.implementation
     if library.is_polars():
         # Of its categorical types, only an Enum has an order of its own.
-        ordered, text = series.dtype == nw.Enum, nw.to_native(series.cast(nw.String))
+        ordered = series.dtype == nw.Enum
+        text = nw.to_native(series.cast(nw.String))
         if not ordered:
             native = text.cast(
                 library.to_native_namespace().Enum(text.drop_nulls().unique().sort())
             )
-        levels, codes = (
-            native.dtype.categories.to_list(),
-            nw.from_native(native.to_physical(), series_only=True),
-        )
+        levels = native.dtype.categories.to_list()
+        codes = nw.from_native(native.to_physical(), series_only=True)
         codes = (codes.cast(nw.Int32).fill_null(-1) if codes.null_count() else codes).to_numpy()
     elif library.is_pyarrow():
         encoded = (native if declared else native.dictionary_encode()).combine_chunks()
@@ -114,7 +113,9 @@ def _encode(series: Any, declared: bool) -> Categories:
         levels, codes = encoded.dictionary.to_pylist(), indices.to_numpy()
         ordered = encoded.type.ordered  # Otherwise the order is merely that of first appearance.
     elif native.dtype == "category":
-        levels, codes, ordered = native.array.categories.tolist(), native.array.codes, True
+        levels = native.array.categories.tolist()
+        codes = native.array.codes
+        ordered = True
     else:
         codes, distinct = native.factorize()
         levels, ordered = distinct.tolist(), False

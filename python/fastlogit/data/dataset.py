@@ -65,10 +65,8 @@ def read_dataset(
     check_choice("multinomial", multinomial, (True, False))
     check_choice("missing", missing, ("raise", "drop"))
     named = {"weights": weights, "trials": trials, "offset": offset, "cluster": cluster}
-    beside, drop = (
-        {name: value for name, value in named.items() if value is not None},
-        missing == "drop",
-    )
+    beside = {name: value for name, value in named.items() if value is not None}
+    drop = missing == "drop"
     if isinstance(X, str):
         if not intercept:
             raise ValueError(
@@ -126,7 +124,8 @@ def _from_table(
     context: Mapping[str, Any] | None = None,
 ) -> _Predictors:
     table = Table.of(data)
-    rows, reserved = table.rows, [value for value in beside.values() if isinstance(value, str)]
+    rows = table.rows
+    reserved = [value for value in beside.values() if isinstance(value, str)]
     series = _series(beside, table, rows, data)
     formula = None if text is None else Formula(text, table, reserved, context)
     names = formula.sources if formula else [name for name in table.names if name not in reserved]

@@ -41,7 +41,8 @@ class Csr(NamedTuple):
         """As SciPy's, sharing the entries."""
         from scipy.sparse import csr_array
 
-        entries, starts = slice(self.starts[0], self.starts[-1]), self.starts - self.starts[0]
+        entries = slice(self.starts[0], self.starts[-1])
+        starts = self.starts - self.starts[0]
         starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
         return csr_array(
             (self.values[entries], self.terms[entries], starts), (len(starts) - 1, width)
@@ -96,7 +97,8 @@ class Design(NamedTuple):
 
     def select(self, slots: Array) -> "Design":
         """The terms that a mask over the slots picks, in slot order. The intercept stays."""
-        dense, sparse = np.flatnonzero(slots[1 : self.dense_size]), slots[self.dense_size :]
+        dense = np.flatnonzero(slots[1 : self.dense_size])
+        sparse = slots[self.dense_size :]
         width = self.dense_size - 1 - len(self.columns)
         columns = [self.matrix[:, j] if j < width else self.columns[j - width] for j in dense]  # type: ignore[index]
         matrix = None

@@ -86,14 +86,17 @@ def _products(effect: Effect, values: list[Value]) -> Iterator[tuple[int, Array 
 
 def _factors(effect: Effect, values: list[Value], first_term: int) -> Iterator[Factor]:
     """Each combination of levels is one code, with tables of its terms and values."""
-    codes, terms, weights = None, np.full((1, 1), first_term), np.ones((1, 1))
+    codes = None
+    terms = np.full((1, 1), first_term)
+    weights = np.ones((1, 1))
     for coding, stride in _strides(effect):
         if coding.values is None:
             continue
         own, positions = values[coding.variable]
         if len(positions) > len(coding.columns) and len(effect.codings) > 1:
             # Unused codes would multiply the combinations.
-            own, positions = positions.astype(np.int32)[own], np.arange(len(coding.columns))
+            own = positions.astype(np.int32)[own]
+            positions = np.arange(len(coding.columns))
         if codes is not None:
             own = codes.astype(np.int32) * len(positions) + own.astype(np.int32)
         codes = own

@@ -34,7 +34,8 @@ def _assign(folds: int, outcome: Outcome, rng: np.random.Generator) -> Array:
         stratum = np.bincount(unit, outcome.y) / np.bincount(unit)
     if folds > len(stratum):
         raise ValueError(f"cv={folds} needs as many {'rows' if unit is None else 'clusters'}")
-    shuffled, assigned = rng.permutation(len(stratum)), np.empty(len(stratum), np.int32)
+    shuffled = rng.permutation(len(stratum))
+    assigned = np.empty(len(stratum), np.int32)
     assigned[shuffled[np.argsort(stratum[shuffled], kind="stable")]] = (
         np.arange(len(stratum)) % folds
     )

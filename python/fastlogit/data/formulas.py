@@ -32,7 +32,9 @@ class Formula:
     ) -> None:
         """A dot stands for every column but the `reserved` ones."""
         formulaic = optional("formulaic", "formula")
-        self._table, self._context, self._expressions = table, context or {}, Expressions()
+        self._table = table
+        self._context = context or {}
+        self._expressions = Expressions()
         available = {
             "__formulaic_variables_available__": [n for n in table.names if n not in reserved]
         }
@@ -41,7 +43,8 @@ class Formula:
         except (formulaic.errors.FormulaicError, SyntaxError) as error:
             reason = re.sub(r"\x1b\[[\d;]*m", "", str(error))
             raise ValueError(f"cannot read the formula: {reason}") from None
-        left, self._terms = list(getattr(parsed, "lhs", ())), getattr(parsed, "rhs", None)
+        left = list(getattr(parsed, "lhs", ()))
+        self._terms = getattr(parsed, "rhs", None)
         if not isinstance(self._terms, formulaic.SimpleFormula) or [
             len(t.factors) for t in left
         ] != [1]:
@@ -71,7 +74,8 @@ class Formula:
                 marked, raw = names is not None, table.column(variable.sources[0])
             else:
                 value = self._expressions.evaluate(variable, table, {})
-                marked, raw = isinstance(value, Marked), as_columns(value, variable, table)
+                marked = isinstance(value, Marked)
+                raw = as_columns(value, variable, table)
             if not isinstance(raw, Mapping) and (marked or is_text(raw)):
                 found.append(raw)
         return found
@@ -106,7 +110,8 @@ class Formula:
         elif (marked := parse(variable.expression).marked_column) and variable.sources == (marked,):
             # C(column, ...) needs no evaluating after this, which lets the model be stored as JSON.
             value = self._expressions.run(variable, {marked: None}, {})
-            variable, raw = variable._replace(expression=None), table.column(marked)
+            variable = variable._replace(expression=None)
+            raw = table.column(marked)
         else:
             value = self._expressions.evaluate(variable, table, self._expressions.state)
             raw = as_columns(value, variable, table)
@@ -191,7 +196,8 @@ def _contrast(
         ) from None
     counts = np.diff(matrix.indptr)
     filled = np.arange(max(counts.max(), 1)) < counts[:, None]
-    columns, values = np.zeros(filled.shape, int), np.zeros(filled.shape)
+    columns = np.zeros(filled.shape, int)
+    values = np.zeros(filled.shape)
     columns[filled], values[filled] = matrix.indices, matrix.data
     pattern = contrasts.get_factor_format(levels, reduced)
     return Coding(position, len(fields), columns, values), [

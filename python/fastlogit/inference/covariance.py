@@ -63,7 +63,8 @@ def _meat(
 
 def _scores(part: Part, coef: Array) -> Array:
     """Each row's weighted residuals, blocks by rows."""
-    scores, y = np.atleast_2d(part.probabilities(coef).T), part.outcome.y
+    scores = np.atleast_2d(part.probabilities(coef).T)
+    y = part.outcome.y
     scores -= y == np.arange(part.blocks)[:, None] if part.outcome.classes else y
     if part.outcome.weights is not None:
         scores *= part.outcome.weights
@@ -72,7 +73,9 @@ def _scores(part: Part, coef: Array) -> Array:
 
 def _crossed_scores(coef: Array, sampling: bool, part: Part) -> Array:
     """For several classes. The Gram kernel takes no negative weights, so each sign has a pass."""
-    scores, weights, size = _scores(part, coef), part.outcome.weights, part.design.size
+    scores = _scores(part, coef)
+    weights = part.outcome.weights
+    size = part.design.size
     meat = np.zeros((part.blocks, size, part.blocks, size))
     for k, m in itertools.combinations_with_replacement(range(1, part.blocks), 2):
         product = scores[k] * scores[m]
@@ -105,7 +108,8 @@ def _squared_scores(coef: Array, sampling: bool, inverse: Array | None, part: Pa
 
 def _number_clusters(part: Part) -> tuple[Array, int]:
     """Each row's cluster as a number below the count of rows, and how many have weight."""
-    groups, weights = np.asarray(part.outcome.cluster), part.outcome.weights
+    groups = np.asarray(part.outcome.cluster)
+    weights = part.outcome.weights
     if groups.min() < 0 or groups.max() >= len(groups):
         groups = np.unique(groups, return_inverse=True)[1]
     count = np.count_nonzero(np.bincount(groups.astype(np.intp, copy=False), weights))
@@ -116,7 +120,8 @@ def _number_clusters(part: Part) -> tuple[Array, int]:
 
 def _cluster_sums(part: Part, scores: Array, groups: Array) -> Iterator[Array]:
     """Terms by clusters, in pieces if there are many clusters."""
-    count, at_once = int(groups.max()) + 1, max(_GROUP_SUMS_AT_ONCE // part.design.size, 1)
+    count = int(groups.max()) + 1
+    at_once = max(_GROUP_SUMS_AT_ONCE // part.design.size, 1)
     if count <= 4 * at_once:
         yield part.kernel.group_sums(scores, groups, count)
         return

@@ -24,7 +24,9 @@ class Margins:
         self._shares = weights / weights.sum(dtype=float)
 
     def __iter__(self) -> Iterator[tuple[str, Array]]:
-        encoding, coef, table = self._predictor.encoding, self._predictor.coef, self._data.table
+        encoding = self._predictor.encoding
+        coef = self._predictor.coef
+        table = self._data.table
         density, bend = self._derivatives()
 
         def linear(j: int) -> Array:
@@ -77,7 +79,8 @@ class Margins:
         unit = np.minimum(x, x.std()) if x.min() > 0 else x.std()
         slopes = []
         for nudge in 1e-5 * unit, 2e-5 * unit:
-            low, high = np.maximum(x - nudge, x.min()), np.minimum(x + nudge, x.max())
+            low = np.maximum(x - nudge, x.min())
+            high = np.minimum(x + nudge, x.max())
             with np.errstate(divide="ignore", invalid="ignore"):
                 shares = self._shares / (high - low)
             if (

@@ -55,7 +55,8 @@ def _separated_bounds(
     aliased = np.isin(np.arange(sample.design.size)[sample.design.slots], optimum.aliased)
     bounds[~np.isfinite(coef) & ~aliased] = -np.inf, np.inf
     for j in np.flatnonzero(np.isinf(coef)):
-        side, reach = -np.sign(coef[j]), 5 * abs(sample.to_user(optimum.direction)[j])
+        side = -np.sign(coef[j])
+        reach = 5 * abs(sample.to_user(optimum.direction)[j])
         bounds[j, int(side > 0)] = side * _bound(objective, far, lowest, side * terms[j], reach, z)
 
 

@@ -47,10 +47,8 @@ def profile_conf_int(fit: "Fit", X: Any, y: Any, level: float, options: Mapping[
 
 @serial_blas()
 def marginal_effects(fit: "Fit", X: Any, y: Any, level: float, options: Mapping[str, Any]) -> Any:
-    pandas, data = (
-        optional("pandas", "formula"),
-        read_again(fit, X, y, options, needs_response=False),
-    )
+    pandas = optional("pandas", "formula")
+    data = read_again(fit, X, y, options, needs_response=False)
     names, effects, errors = [], [], []
     for name, effect in Margins(fit._predictor, data):
         # A plain term that is aliased or separated has no slope of its own.

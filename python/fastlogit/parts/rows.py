@@ -64,7 +64,9 @@ class Parts:
         )
 
     def total(self, function: Callable[[Part], T], combine: Callable[[T, T], T] = add) -> T:
-        reader, steps, checked = self.reader, self.steps, self.source.count is None
+        reader = self.reader
+        steps = self.steps
+        checked = self.source.count is None
 
         def visit(chunk: Chunk) -> Any:
             if (part := reader(chunk)) is None:
@@ -131,10 +133,8 @@ def problem_in_parts(
     """Two passes: the survey, and the totals together with the sums at the sample's own fit."""
     if options.pop("cluster") is not None:
         raise ValueError("cluster needs the data in memory, because a group may span several parts")
-    formula, beside = (
-        X if isinstance(X, str) else None,
-        {name: options.pop(name) for name in _BESIDE},
-    )
+    formula = X if isinstance(X, str) else None
+    beside = {name: options.pop(name) for name in _BESIDE}
     source = source_of(y, beside) if formula else source_of(X, beside | {"y": y})
     survey = Survey(formula, options["context"], options["missing"] == "drop", source.count or 1)
     chunk, surveyed = survey.run(source)

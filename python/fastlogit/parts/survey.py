@@ -70,10 +70,8 @@ class Survey:
         )
 
     def _merge(self, left: _Found, right: _Found) -> _Found:
-        counts, stride = (
-            Counts(*map(sum, zip(left.counts, right.counts, strict=True))),
-            max(left.stride, right.stride),
-        )
+        counts = Counts(*map(sum, zip(left.counts, right.counts, strict=True)))
+        stride = max(left.stride, right.stride)
         if not (left.spread and right.spread):
             return (left if left.spread else right)._replace(counts=counts)
         if _length(left.spread) + _length(right.spread) > 1.5 * _room(left.spread):
@@ -93,7 +91,8 @@ class Survey:
 
     def _complete(self, chunk: Chunk) -> Chunk:
         """With only the columns that the model uses, and without the rows that it drops."""
-        X, named = chunk.X, [value for value in chunk.beside.values() if isinstance(value, str)]
+        X = chunk.X
+        named = [value for value in chunk.beside.values() if isinstance(value, str)]
         if is_table(X):
             X = Table.of(X)
             if X.rows == 0:
@@ -131,10 +130,8 @@ class Survey:
         elif y is None:
             raise ValueError("give y as a column name, or let the batches be (X, y) pairs")
         elif isinstance(X, Table):
-            y, factors = (
-                X.column(y) if isinstance(y, str) else y,
-                list(filter(is_text, map(X.column, X.names))),
-            )
+            y = X.column(y) if isinstance(y, str) else y
+            factors = list(filter(is_text, map(X.column, X.names)))
         rows = np.unique(
             np.concatenate([_first_rows(y)[: MOST_CLASSES + 1], *map(_first_rows, factors)])
         )
@@ -209,7 +206,8 @@ def _joined(left: Chunk, right: Chunk) -> Chunk:
 def _join(left: Column, right: Column) -> Column:
     if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
         return np.concatenate([left, right])
-    left, right = as_categories(left, "a column"), as_categories(right, "a column")
+    left = as_categories(left, "a column")
+    right = as_categories(right, "a column")
     position = {level: k for k, level in enumerate(dict.fromkeys([*left.levels, *right.levels]))}
     moved = np.array([*(position[level] for level in right.levels), -1], np.int32)[right.codes]
     codes = np.concatenate([left.codes.astype(np.int32), moved])

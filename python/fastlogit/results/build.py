@@ -15,11 +15,16 @@ from fastlogit.solvers.task import Stop
 def build_fit(
     problem: Problem, optimum: Optimum, method: Method, cov: str | None, placement: Placement
 ) -> Fit:
-    data, sums, to_user = problem.data, problem.totals, problem.rows.sample.to_user
-    converged, loss = optimum.summary.stop == Stop.CONVERGED, optimum.summary.loss
+    data = problem.data
+    sums = problem.totals
+    to_user = problem.rows.sample.to_user
+    converged = optimum.summary.stop == Stop.CONVERGED
+    loss = optimum.summary.loss
     ordinary = converged and not optimum.aliased and not optimum.boundaries
     found = Diagnosis() if ordinary else diagnose(optimum, data.encoding.terms)
-    coef, covariance, blocks = to_user(optimum.coef), None, problem.rows.sample.blocks
+    coef = to_user(optimum.coef)
+    covariance = None
+    blocks = problem.rows.sample.blocks
     if blocks > 1:
         coef = coef.reshape(blocks, -1)
     rank = problem.size - len(found.aliased) * max(blocks - 1, 1)

@@ -34,7 +34,8 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(optimum: Optimum, terms: tuple[str, ...]) -> Diagnosis:
-    sample, stop = optimum.basis.source.sample, Stop(optimum.summary.stop)
+    sample = optimum.basis.source.sample
+    stop = Stop(optimum.summary.stop)
     slots = np.arange(sample.design.size)[sample.design.slots]
     aliased = tuple(terms[j] for j in np.flatnonzero(np.isin(slots, optimum.aliased)))
     boundaries = tuple(

@@ -26,7 +26,9 @@ State = dict[str, Any]
 def dump(fit: Any, strict: bool) -> State:
     """Unless `strict`, the state may hold what only a pickle can: labels of any type, and the
     functions and transform state of a formula."""
-    predictor, covariance, descent = fit._predictor, fit._covariance, fit._descent
+    predictor = fit._predictor
+    covariance = fit._covariance
+    descent = fit._descent
     if strict and not all(isinstance(label, (str, int, float)) for label in fit.classes):
         raise ValueError(f"JSON cannot hold the labels {listing(fit.classes)}: pickle the model")
     return {
@@ -67,7 +69,8 @@ def load(state: Any, strict: bool) -> tuple[Any, ...]:
 
 
 def _load(state: Mapping[str, Any], strict: bool) -> tuple[Any, ...]:
-    encoding, classes = _load_encoding(state["encoding"], strict), tuple(state["classes"])
+    encoding = _load_encoding(state["encoding"], strict)
+    classes = tuple(state["classes"])
     _check(isinstance(state["classes"], list) and len(set(classes)) == len(classes) >= 2, "classes")
     method = _record(Method, state["method"])
     terms = (
@@ -88,18 +91,17 @@ def _load(state: Mapping[str, Any], strict: bool) -> tuple[Any, ...]:
     predictor = Predictor(
         encoding, _finite(state["coef"], stored, "coef"), tuple(boundaries), offset, drops
     )
-    aliased, separated = tuple(state["aliased"]), dict(state["separated"])
+    aliased = tuple(state["aliased"])
+    separated = dict(state["separated"])
     _check({*aliased, *separated} <= set(encoding.terms), "aliased or separated")
     _check(set(separated.values()) <= {-1, 0, 1}, "separated")
     if (covariance := state["covariance"]) is not None:
         covariance = _record(Covariance, covariance | {"root": np.array(covariance["root"], float)})
         _check(covariance.root.ndim == 2 and len(covariance.root) == math.prod(shape), "covariance")
     loss, seconds, path = state["history"]
-    loss, seconds, path = (
-        np.array(loss, float),
-        np.array(seconds, float),
-        path and np.array(path, float),
-    )
+    loss = np.array(loss, float)
+    seconds = np.array(seconds, float)
+    path = path and np.array(path, float)
     _check(np.ndim(loss) == 1 and np.shape(loss) == np.shape(seconds), "history")
     _check(path is None or path.shape == (*np.shape(loss), *shape), "history")
     kinds = {kind.__name__: kind for kind in warnings.FitWarning.__subclasses__()}

@@ -19,7 +19,8 @@ _HEADINGS = {"std_err": "std err", "p_value": "P>|z|", "ci_low": "2.5%", "ci_hig
 
 
 def table(fit: "Fit", odds_ratios: bool, level: float) -> Any:
-    pandas, columns = optional("pandas", "formula"), _columns(fit, level)
+    pandas = optional("pandas", "formula")
+    columns = _columns(fit, level)
     if odds_ratios:
         columns.pop("std_err", None)  # It is that of the log-odds.
         with np.errstate(over="ignore"):
@@ -68,7 +69,9 @@ class Summary(str):
 
 
 def _facts(fit: "Fit") -> dict[str, str]:
-    method, covariance, dropped = fit._method, fit._covariance, fit._statistics.dropped
+    method = fit._method
+    covariance = fit._covariance
+    dropped = fit._statistics.dropped
     outcome = "converged" if fit.converged else "NOT converged"
     facts = {"Formula": method.named["formula"]} if "formula" in method.named else {}
     facts |= {

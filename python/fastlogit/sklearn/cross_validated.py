@@ -46,14 +46,13 @@ class LogisticRegressionCV(LinearClassifier):
     ) -> None:
         self.Cs, self.l1_ratios, self.fit_intercept, self.cv = Cs, l1_ratios, fit_intercept, cv
         self.dual, self.penalty, self.scoring, self.solver = dual, penalty, scoring, solver
-        self.tol, self.max_iter, self.class_weight, self.n_jobs = (
-            tol,
-            max_iter,
-            class_weight,
-            n_jobs,
-        )
+        self.tol = tol
+        self.max_iter = max_iter
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
         self.verbose, self.refit, self.intercept_scaling = verbose, refit, intercept_scaling
-        self.random_state, self.use_legacy_attributes = random_state, use_legacy_attributes
+        self.random_state = random_state
+        self.use_legacy_attributes = use_legacy_attributes
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         design, codes, weights = self._training_rows(X, y, sample_weight)
@@ -87,7 +86,8 @@ class LogisticRegressionCV(LinearClassifier):
         c, r = np.unravel_index(
             compared.swapaxes(1, 2).reshape(len(compared), -1).argmax(1), shape[:0:-1]
         )
-        C, ratio = float(self.Cs_[c].mean()), float(np.mean(np.take(ratios, r)))
+        C = float(self.Cs_[c].mean())
+        ratio = float(np.mean(np.take(ratios, r)))
         if self.refit:
             self._keep(Training(self, design, self.classes_, codes, fit_weights).alone(C, ratio)[0])
         else:
@@ -149,11 +149,9 @@ class LogisticRegressionCV(LinearClassifier):
             else value
             for name, value in params.items()
         }
-        design, codes, count = (
-            design.take(rows)._replace(intercept=True),
-            codes[rows],
-            len(self.classes_),
-        )
+        design = design.take(rows)._replace(intercept=True)
+        codes = codes[rows]
+        count = len(self.classes_)
         weights = params.get("sample_weight")
         weights = (
             None if weights is None else np.broadcast_to(np.asarray(weights, float), len(rows))

@@ -103,7 +103,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         return float(ratio)
 
     def _keep(self, rows: Array) -> None:
-        self.coef_, self.intercept_ = rows[:, :-1].copy(), rows[:, -1].copy()
+        self.coef_ = rows[:, :-1].copy()
+        self.intercept_ = rows[:, -1].copy()
 
     def _dense_coef(self) -> Array:
         return np.asarray(self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_)
@@ -145,14 +146,13 @@ class LogisticRegression(LinearClassifier):
         n_jobs: int | None = None,
     ) -> None:
         self.penalty, self.C, self.l1_ratio, self.dual, self.tol = penalty, C, l1_ratio, dual, tol
-        self.fit_intercept, self.intercept_scaling = fit_intercept, intercept_scaling
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
         self.class_weight, self.random_state, self.solver = class_weight, random_state, solver
-        self.max_iter, self.verbose, self.warm_start, self.n_jobs = (
-            max_iter,
-            verbose,
-            warm_start,
-            n_jobs,
-        )
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         design, codes, weights = self._training_rows(X, y, sample_weight)

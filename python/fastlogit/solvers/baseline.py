@@ -13,7 +13,9 @@ from fastlogit.solvers.task import Baseline, Settings
 
 def null_model(rows: Rows, totals: Totals) -> Baseline:
     """The best intercept, if the model has one, beside any offset."""
-    sample, events, others = rows.sample, totals.events, totals.non_events
+    sample = rows.sample
+    events = totals.events
+    others = totals.non_events
     coef = np.zeros(sample.size)
     if totals.by_class is not None:
         shares = totals.by_class / totals.weight

@@ -40,10 +40,8 @@ class Basis:
     @property
     def held(self) -> tuple[int, ...]:
         """The slots of `rows` that take no coefficient."""
-        slots, sample = (
-            [*map(self._shifted, (*self.fixed, *self.null, *self.replaced))],
-            self.rows.sample,
-        )
+        slots = [*map(self._shifted, (*self.fixed, *self.null, *self.replaced))]
+        sample = self.rows.sample
         if sample.blocks == 1:
             return tuple(slots)
         size = sample.design.size  # The first class is the reference.
@@ -88,7 +86,8 @@ class Basis:
         }
 
     def _rebuild(self) -> None:
-        design, vectors = self.source.sample.design, list(self.replaced.values())
+        design = self.source.sample.design
+        vectors = list(self.replaced.values())
         self.rows = self.source.map(partial(_with_columns, vectors)) if vectors else self.source
         dense, sparse = np.hsplit(np.eye(design.size), [design.dense_size])
         self.matrix = np.column_stack([dense, *vectors, sparse]) if vectors else None
@@ -127,7 +126,9 @@ def _gram(rows: Rows) -> Array:
 
 
 def _with_columns(vectors: list[Array], part: Part) -> Part:
-    design, (centre, scale), at = part.design, part.scaling, [part.design.dense_size] * len(vectors)
+    design = part.design
+    (centre, scale) = part.scaling
+    at = [part.design.dense_size] * len(vectors)
     wider = design._replace(columns=(*design.columns, *map(part.product, vectors)), order=None)
     return Part(
         wider, part.outcome, part.engine, (np.insert(centre, at, 0), np.insert(scale, at, 1))

@@ -87,7 +87,8 @@ METHODS: dict[str, Method] = {
 
 
 def first_order(method: Method, rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
-    objective, run = Objective(rows, settings, baseline.total_weight), Run(settings)
+    objective = Objective(rows, settings, baseline.total_weight)
+    run = Run(settings)
 
     def one_round(point: Point, hessian: Cholesky) -> Point:
         loss = Whitened(objective, point, hessian, run)

@@ -37,7 +37,8 @@ def _prior_sums(
     coef: Array, inverse: Array, hessian: bool, part: Part
 ) -> tuple[Array, Array | float]:
     """The gradient and curvature of the added half rows. Slight curvature is not worth a pass."""
-    leverage, p = part.kernel.quadratic_forms(inverse), part.probabilities(coef)
+    leverage = part.kernel.quadratic_forms(inverse)
+    p = part.probabilities(coef)
     variance = p * (1 - p)
     leverage *= variance
     worth_it = hessian and leverage.max(initial=0) > 0.05
@@ -51,7 +52,8 @@ def _prior_sums(
 def firth(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
     # Asking for the Hessian tightens the test on the last step, as linear convergence needs.
     settings = settings._replace(suspect_below=0, want_hessian=True)
-    objective, run = FirthObjective(rows, settings, baseline.total_weight), Run(settings)
+    objective = FirthObjective(rows, settings, baseline.total_weight)
+    run = Run(settings)
     secants: deque[tuple[Array, Array]] = deque(maxlen=4)
 
     def advance(point: Point, hessian: Cholesky, stretch: bool) -> Point | None:

@@ -16,7 +16,8 @@ _PATIENCE = 100
 
 
 def fixed_rate(rate: float, rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
-    objective, run = Objective(rows, settings, baseline.total_weight), Run(settings)
+    objective = Objective(rows, settings, baseline.total_weight)
+    run = Run(settings)
     centre, scale = rows.sample.scaling
 
     def stop(reason: Stop) -> Summary:
@@ -27,7 +28,9 @@ def fixed_rate(rate: float, rows: Rows, baseline: Baseline, settings: Settings) 
         run.record(point.coef, point.loss)
         if not (point.finite and np.isfinite(point.hessian).all()):
             return stop(Stop.NOT_FINITE)
-        hessian, lowest, since_lowest = Cholesky(point.hessian, 1e-14), math.inf, 0
+        hessian = Cholesky(point.hessian, 1e-14)
+        lowest = math.inf
+        since_lowest = 0
         while True:
             if _is_small(objective, point, hessian):  # By an old Hessian, so look again.
                 hessian = Cholesky(objective.at(point.coef, True).hessian, 1e-14)

@@ -30,7 +30,8 @@ def newton(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
         kernel: Any = rows.kernel
         return Summary(*kernel.minimize(rows.outcome, baseline, settings))
     with np.errstate(all="ignore"), serial_blas():
-        objective, run = Objective(rows, settings, baseline.total_weight), Run(settings)
+        objective = Objective(rows, settings, baseline.total_weight)
+        run = Run(settings)
         point = first_point(objective, baseline, run, True, warm_start(objective, baseline, newton))
         return descend(objective, point, run, partial(newton_advance, objective, run))
 
@@ -93,7 +94,8 @@ def largest_move(rows: Rows, coef: Array, step: Array, enough: float = 0) -> flo
 
 
 def _converge(objective: Objective, point: Point, step: Array, run: Run) -> Summary:
-    coef, value = point.coef + step, point.loss + float(point.gradient @ step) / 2
+    coef = point.coef + step
+    value = point.loss + float(point.gradient @ step) / 2
     hessian = point.hessian if objective.settings.want_hessian else None
     return run.converge(coef, value - objective.penalty(coef), value, step, hessian)
 

@@ -61,7 +61,9 @@ class Objective:
 
     def point(self, coef: Array, sums: Sums) -> Point:
         """Adds the penalty. It takes over the Hessian."""
-        l2, gauge, hessian = self.settings.l2, self.settings.gauge, sums.hessian
+        l2 = self.settings.l2
+        gauge = self.settings.gauge
+        hessian = sums.hessian
         gradient = sums.gradient + self.pull(coef)
         gradient[list(self.settings.held)] *= 0  # A NaN in a held column still shows.
         if hessian is not None:

@@ -66,7 +66,8 @@ class Optimum:
 
     @serial_blas()
     def _remove_collinearity(self) -> None:
-        reached, basis = self.coef, find_basis(self.basis.source, self.basis.fixed)
+        reached = self.coef
+        basis = find_basis(self.basis.source, self.basis.fixed)
         self.basis = basis
         if not basis.null and not basis.replaced:
             return self._resume(reached)
@@ -82,7 +83,8 @@ class Optimum:
         basis = self.basis
         matrix = np.eye(len(l2)) if basis.matrix is None else basis.matrix
         if basis.null:
-            null, root = np.column_stack(list(basis.null.values())), np.sqrt(l2)[:, None]
+            null = np.column_stack(list(basis.null.values()))
+            root = np.sqrt(l2)[:, None]
             norms = np.linalg.norm(root * null, axis=0)
             null = null / np.where(norms > 0, norms, 1)
             matrix = matrix - null @ np.linalg.lstsq(root * null, root * matrix, rcond=None)[0]

@@ -66,7 +66,8 @@ def _spreads(rows: Rows) -> Array:
 
 def _by_term(factors: Any, encoding: Encoding) -> Array:
     """From one number a term or a column of the frame, or from a mapping of some of their names."""
-    terms, effects = encoding.terms[encoding.intercept :], getattr(encoding, "effects", ())
+    terms = encoding.terms[encoding.intercept :]
+    effects = getattr(encoding, "effects", ())
     if isinstance(factors, Mapping):
         named = {
             term: value for name, value in factors.items() for term in terms_of(name, encoding)

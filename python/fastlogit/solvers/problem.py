@@ -71,7 +71,9 @@ class Problem:
 
     def solve(self, solver: Solver, settings: Settings) -> Optimum:
         """Newton's method picks the way to its step here."""
-        sample, baseline, penalised = self.rows.sample, self.baseline, settings.l2 is not None
+        sample = self.rows.sample
+        baseline = self.baseline
+        penalised = settings.l2 is not None
         terms = sample.design.size - (not sample.design.intercept)
         if not penalised and terms > self.totals.rows:
             raise ValueError(
@@ -103,7 +105,8 @@ class Problem:
         free, sample = factors == 0, self.rows.sample
         if free.sum() == 1 or free.all():
             return self.centred(self.baseline.coef)
-        rows, inside = self.rows.map(lambda part: part.select(free)), np.tile(free, sample.blocks)
+        rows = self.rows.map(lambda part: part.select(free))
+        inside = np.tile(free, sample.blocks)
         require_room_for_hessian(int(inside.sum()))
         baseline = self.baseline._replace(coef=self.baseline.coef[inside])
         optimum = Optimum(newton, rows, baseline, Settings(held=_held(rows.sample)))

@@ -22,14 +22,13 @@ class Proximal:
     rows, the next fit then takes its first step without a pass, and measures curvature seldom."""
 
     def __init__(self) -> None:
-        self.coef, self.sums = np.zeros(0), Sums(math.nan, np.zeros(0), None)
+        self.coef = np.zeros(0)
+        self.sums = Sums(math.nan, np.zeros(0), None)
 
     def __call__(self, rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
         with np.errstate(all="ignore"), serial_blas():
-            objective, run = (
-                _Remembering(self, rows, settings, baseline.total_weight),
-                Run(settings),
-            )
+            objective = _Remembering(self, rows, settings, baseline.total_weight)
+            run = Run(settings)
             if len(self.coef):
                 point = objective.at(self.coef)
                 run.record(point.coef, point.loss)
@@ -40,7 +39,9 @@ class Proximal:
             return self._descend(objective, point, run)
 
     def _descend(self, objective: "_Remembering", point: Point, run: Run) -> Summary:
-        settings, l1, sample = objective.settings, objective.l1, objective.rows.sample
+        settings = objective.settings
+        l1 = objective.l1
+        sample = objective.rows.sample
         cheap = sample is objective.rows and sample.design.rows * len(l1) ** 2 < _CHEAP_HESSIAN
         last_decrement = 0.0
         while True:
@@ -67,7 +68,8 @@ class Proximal:
             slope = min(
                 smooth.gradient @ step + l1 @ (np.abs(target) - np.abs(point.coef)), -squared
             )
-            start, before = point._replace(gradient=slope * step / (step @ step)), self.sums
+            start = point._replace(gradient=slope * step / (step @ step))
+            before = self.sums
             refresh = cheap or (last_decrement > 0 and decrement > last_decrement / 12)
             if (
                 lower := line_search(objective, start, step, stretch=False, hessian=refresh)
@@ -98,10 +100,8 @@ class _Remembering(Objective):
         solver = self.solver
         if hessian or coef is not solver.coef:
             sums = evaluate(self.rows, coef, hessian)
-            solver.coef, solver.sums = (
-                coef,
-                sums if hessian else sums._replace(hessian=solver.sums.hessian),
-            )
+            solver.coef = coef
+            solver.sums = sums if hessian else sums._replace(hessian=solver.sums.hessian)
         point = self.point(coef, solver.sums._replace(hessian=None))
         return point._replace(gradient=point.gradient + self.l1 * np.sign(coef))
 
@@ -114,7 +114,9 @@ class _Remembering(Objective):
 def quadratic_minimum(point: Point, l1: Array, engine: Engine) -> Array:
     """Coordinate descent finds which coefficients are zero. It crawls on correlated columns, so
     the working set of the others is then solved for directly, as far as their signs hold."""
-    coef, gradient, hessian = point.coef.copy(), point.gradient.copy(), point.hessian
+    coef = point.coef.copy()
+    gradient = point.gradient.copy()
+    hessian = point.hessian
     hessian = hessian if hessian.flags.f_contiguous else hessian.T
     if not l1.any():
         return coef - Cholesky(hessian, 1e-14).solve(gradient)

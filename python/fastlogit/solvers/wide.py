@@ -46,17 +46,16 @@ class _Lasso(Objective):
 
 def hessian_free(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
     assert isinstance(rows, Part)
-    objective, run = _Lasso(rows, settings, baseline.total_weight), Run(settings)
+    objective = _Lasso(rows, settings, baseline.total_weight)
+    run = Run(settings)
 
     def stop(reason: Stop) -> Summary:
         return run.stop(reason, point.coef, point.loss - objective.penalty(point.coef))
 
     with np.errstate(all="ignore"), serial_blas():
-        point, diagonal, decrement = (
-            first_point(objective, baseline, run, hessian=False),
-            None,
-            math.inf,
-        )
+        point = first_point(objective, baseline, run, hessian=False)
+        diagonal = None
+        decrement = math.inf
         solved: Array | None = None  # The working set, when `point` is its optimum.
         while True:
             if not point.finite:
@@ -75,7 +74,8 @@ def hessian_free(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
                 if reason != Stop.CONVERGED:
                     return stop(Stop(reason))
             else:
-                solved, step = None, _step(objective, point, curvature.product, diagonal)
+                solved = None
+                step = _step(objective, point, curvature.product, diagonal)
                 decrement = objective.decrement(point, step)
                 if (lower := _projected_search(objective, point, step)) is None:
                     return stop(Stop.CONVERGED if decrement <= settings.tol else Stop.STALLED)
@@ -102,7 +102,8 @@ def _step(
 ) -> Array:
     from scipy.sparse.linalg import LinearOperator, cg
 
-    settings, size = objective.settings, _size(objective, point, diagonal)
+    settings = objective.settings
+    size = _size(objective, point, diagonal)
     scale = diagonal**-0.5  # Jacobi's preconditioner, as a change of units.
     scale[list(settings.held)] = 0
     damping = 0.0
@@ -157,7 +158,8 @@ def _working_slots(part: Part, point: Point, diagonal: Array, settings: Settings
         return None
     used = ((point.coef != 0) | (settings.l1 == 0)).reshape(part.blocks, -1).any(axis=0)
     urge = (point.gradient**2 / diagonal).reshape(part.blocks, -1).max(axis=0) * ~used
-    wanting, most = int(np.count_nonzero(urge)), _SMALL_WORKING_SET // part.blocks
+    wanting = int(np.count_nonzero(urge))
+    most = _SMALL_WORKING_SET // part.blocks
     entering = min(wanting, max(int(used.sum()), 100 // part.blocks, 1))
     # With many rows, so many candidates will not come down to a few.
     if used.sum() + entering > most or min(wanting, part.design.rows / 10) > 3 * most:

@@ -56,18 +56,14 @@ class Kernel:
 
     def largest_move(self, outcome: Outcome, coef: Array, step: Array) -> float:
         if outcome.classes:
-            margin, move = (
-                self.predict_classes(coef, False)[0],
-                self.predict_classes(step, False)[0],
-            )
+            margin = self.predict_classes(coef, False)[0]
+            move = self.predict_classes(step, False)[0]
             top = margin.argmax(axis=1)[:, None]
             margin -= np.take_along_axis(margin, top, 1)
             move -= np.take_along_axis(move, top, 1)
         else:
-            margin, move = (
-                self.predict(coef, outcome.offset, False)[0],
-                self.predict(step, None, False)[0],
-            )
+            margin = self.predict(coef, outcome.offset, False)[0]
+            move = self.predict(step, None, False)[0]
         np.abs(margin, out=margin)
         margin -= np.abs(move, out=move)
         counts = margin.T < _SATURATION
@@ -113,7 +109,8 @@ class Kernel:
         return out, all(finite)
 
     def quadratic_forms(self, form: Array) -> Array:
-        out, arguments = np.empty(self.design.rows), (self._views, np.array(form, float, order="C"))
+        out = np.empty(self.design.rows)
+        arguments = (self._views, np.array(form, float, order="C"))
         list(
             _chunks(
                 passes.quadratic_forms,

@@ -33,7 +33,9 @@ def _probabilities(z: float) -> tuple[float, float, float]:
 @compiled()
 def evaluate(first: int, last: int, views: Views, outcome: Array, coef: Array, sums: Array) -> None:
     """The rows of `sums` are the loss, the gradient and, if there are more, half the Hessian."""
-    dense, tile, scratch = len(views.dense) + 1, new_tile(views), np.empty((4, BLOCK))
+    dense = len(views.dense) + 1
+    tile = new_tile(views)
+    scratch = np.empty((4, BLOCK))
     gradient, gram = sums[1], sums[2:]
     for start in range(first, last, BLOCK):
         count = min(BLOCK, last - start)
@@ -77,7 +79,8 @@ def hessian_product(
 ) -> None:
     dense, tile = len(views.dense) + 1, new_tile(views)
     for start in range(first, last, BLOCK):
-        z, w = np.zeros(min(BLOCK, last - start)), np.empty(min(BLOCK, last - start))
+        z = np.zeros(min(BLOCK, last - start))
+        w = np.empty(min(BLOCK, last - start))
         sparse = load(views, start, len(z), tile)
         read(curvature, start, w, 1.0)
         add_product(tile, dense, sparse, v, z)

@@ -22,7 +22,8 @@ from fastlogit.common import Array
 @compiled()
 def _scores(views: Views, start: int, count: int, tile: Array, coef: Array) -> tuple[Array, Any]:
     """Classes by rows, and the block's sparse rows."""
-    sparse, by_class = load(views, start, count, tile), coef.reshape(-1, len(views.centre))
+    sparse = load(views, start, count, tile)
+    by_class = coef.reshape(-1, len(views.centre))
     z = np.zeros((len(by_class), count))
     for k in range(len(z)):
         add_product(tile, len(views.dense) + 1, sparse, by_class[k], z[k])
@@ -43,12 +44,15 @@ def _softmax(z: Array, i: int) -> float:
 
 @compiled()
 def evaluate(first: int, last: int, views: Views, outcome: Array, coef: Array, sums: Array) -> None:
-    size, dense, tile = len(views.centre), len(views.dense) + 1, new_tile(views)
+    size = len(views.centre)
+    dense = len(views.dense) + 1
+    tile = new_tile(views)
     classes, loss, hessian = len(coef) // size, 0.0, len(sums) > 2
     gradient = sums[1].reshape(classes, size)
     pairs = np.zeros((classes * (classes - 1) // 2 if hessian else 0, size, size))
     for start in range(first, last, BLOCK):
-        y, w = np.empty(min(BLOCK, last - start)), np.empty(min(BLOCK, last - start))
+        y = np.empty(min(BLOCK, last - start))
+        w = np.empty(min(BLOCK, last - start))
         read(outcome[0], start, y, 0.0)
         read(outcome[1], start, w, 1.0)
         p, sparse = _scores(views, start, len(y), tile, coef)
@@ -101,7 +105,8 @@ def predict(
 def product(
     first: int, last: int, views: Views, p: Array, weights: Array, v: Array, out: Array
 ) -> None:
-    tile, sums = new_tile(views), out.reshape(p.shape[1], len(views.centre))
+    tile = new_tile(views)
+    sums = out.reshape(p.shape[1], len(views.centre))
     for start in range(first, last, BLOCK):
         w = np.empty(min(BLOCK, last - start))
         read(weights, start, w, 1.0)
