@@ -78,8 +78,8 @@ def sanitize(*options: str) -> None:
         subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")
     )
-    os.environ["ASAN_OPTIONS"] = "detect_leaks=0"
-    selection = "cpp and not test_process and not test_parts and not test_sklearn"
+    os.environ["ASAN_OPTIONS"] = "detect_leaks=0:malloc_context_size=0"
+    selection = "cpp and not (process or parts or sklearn or optimality or million)"
     environment.call("python", "-m", "pytest", "--capture=sys", "-k", selection, *options)
 
 

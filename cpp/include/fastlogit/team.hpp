@@ -39,7 +39,7 @@ class Team {
       return;
     }
     for (int member = int(helpers_.size()) + 1; member < std::min<Index>(size_, count); ++member)
-      helpers_.emplace_back([this, member] { serve(member); });
+      move_away(helpers_.emplace_back([this, member] { serve(member); }));
     announce([&] { task_ = &task, count_ = count, next_ = 0; });
     work(0);
     wait([&] { return busy_ == 0; }, [&] { task_ = nullptr; });
@@ -57,6 +57,19 @@ class Team {
 
  private:
   static constexpr std::chrono::milliseconds check_interval{50};
+
+  // In a virtual machine, Linux takes a sleeping CPU for a busy one, and leaves a new thread
+  // waiting behind its parent for milliseconds. This moves it, and then frees it again.
+  static void move_away([[maybe_unused]] std::thread& helper) {
+#if defined(__GLIBC__)
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(sched_getcpu(), &others);
+    pthread_setaffinity_np(helper.native_handle(), sizeof others, &others);
+    pthread_setaffinity_np(helper.native_handle(), sizeof allowed, &allowed);
+#endif
+  }
 
   void serve(int member) {
     for (bool closing = false;;) {
