@@ -243,6 +243,7 @@ void define(py::module_& module) {
       .def("softmax_product", class_product)
       .def("squares", diagonal)
       .def("quadratic_forms", forms)
+      .def("longest_row", [](const Kernel& k) { return k.run(longest_row); })
       .def("group_sums", sums_by_group)
       .def("perceptron_epoch", perceptron)
       .def("minimize", solve);

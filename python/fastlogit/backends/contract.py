@@ -41,6 +41,9 @@ class Kernel(Protocol):
     def quadratic_forms(self, form: Array) -> Array:
         """x' C x for each row, with C symmetric."""
 
+    def longest_row(self) -> float:
+        """At least the Euclidean length of every row."""
+
     def group_sums(self, factor: Array, group: Array, groups: int) -> Array:
         """Column g is the sum of factor[i] * x_i over the rows with group[i] == g."""
 

@@ -159,7 +159,7 @@ def problem_in_parts(
     def first_look(part: Part) -> Any:
         if start is None:
             return (totals(part.outcome), None, part.design.rows), 0.0
-        radius = float(part.kernel.quadratic_forms(np.eye(part.design.size)).max())
+        radius = part.kernel.longest_row()
         return (totals(part.outcome), part.evaluate(start, True), part.design.rows), radius
 
     (sums, at_start, kept), radius = rows.total(
@@ -170,7 +170,7 @@ def problem_in_parts(
     ):
         raise changed_rows()
     if start is not None:
-        rows = replace(rows, known=Known(start, at_start, radius**0.5))
+        rows = replace(rows, known=Known(start, at_start, radius))
     dropped = None if data.dropped is None else surveyed.rows - surveyed.complete
     return Problem(
         data._replace(dropped=dropped, table=None), engine, weight_type, in_parts=(rows, sums)

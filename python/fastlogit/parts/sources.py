@@ -10,7 +10,7 @@ from fastlogit.common import optional
 from fastlogit.data.table import is_table
 
 T = TypeVar("T")
-_FAN_IN = 8
+_FAN_IN = 16
 
 
 class Chunk(NamedTuple):
@@ -62,24 +62,23 @@ class DaskSource:
             self.sizes = X.chunks[0]
         parts = list(np.ravel(X.to_delayed())) if self.sizes else X.to_delayed()
         self.count = len(parts)
-        split = {name: self._split(name, value) for name, value in beside.items()}
-        self._chunks = [
-            (part, {name: values[k] for name, values in split.items()})
-            for k, part in enumerate(parts)
-        ]
+        self._names = list(beside)
+        self._chunks = list(zip(parts, *map(self._split, beside, beside.values()), strict=True))
 
     def each(self, function: Callable[[Chunk], Any]) -> list[Any]:
-        task = self._dask.delayed(
-            lambda X, beside: function(Chunk(X, beside)), name="fastlogit", pure=False
-        )
+        names = self._names
+
+        def fastlogit(X: Any, *beside: Any) -> Any:
+            """Dask names the task after this. It is slow to find collections within a dict."""
+            return function(Chunk(X, dict(zip(names, beside, strict=True))))
+
+        task = self._dask.delayed(fastlogit, pure=False)
         return [task(*chunk) for chunk in self._chunks]
 
     def total(self, function: Callable[[Chunk], T], combine: Callable[[T, T], T]) -> T | None:
         """In a tree, so that no one worker receives every part's sums."""
         level = self.each(function)
-        merge = self._dask.delayed(
-            lambda *found: _combined(combine, found), name="fastlogit-sum", pure=False
-        )
+        merge = self._dask.delayed(lambda *found: _combined(combine, found), pure=False)
         while len(level) > 1:
             level = [merge(*level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
         return self._dask.compute(level[0])[0]

@@ -77,20 +77,25 @@ def descend(objective: Objective, point: Point, run: Run, advance: Advance) -> S
 def newton_advance(
     objective: Objective, run: Run, point: Point, hessian: Cholesky, stretch: bool
 ) -> Point | None:
-    if lower := line_search(objective, point, -hessian.solve(point.gradient), stretch):
+    step = -hessian.solve(point.gradient)
+    # Moving a row's log-odds by u changes its curvature by a factor of at most exp(u).
+    keep = not (stretch or objective.settings.want_hessian) and _bound(objective.rows, step) < 0.01
+    if lower := line_search(objective, point, step, stretch, hessian=not keep):
         run.record(lower.coef, lower.loss)
-    return lower
+    return lower._replace(hessian=point.hessian) if lower and keep else lower
 
 
 def largest_move(rows: Rows, coef: Array, step: Array, enough: float = 0) -> float:
     """Or a bound on it, if that is known without a pass and is small enough."""
-    if (
-        rows.known
-        and (bound := 4 ** (rows.sample.blocks > 1) * rows.known.radius * math.hypot(*step))
-        <= enough
-    ):
-        return float(bound)
+    if (bound := _bound(rows, step)) <= enough:
+        return bound
     return rows.total(lambda part: part.kernel.largest_move(part.outcome, coef, step), max)
+
+
+def _bound(rows: Rows, step: Array) -> float:
+    if rows.known is None:
+        return math.inf
+    return (4 if rows.sample.blocks > 1 else 1) * rows.known.radius * math.hypot(*step)
 
 
 def _converge(objective: Objective, point: Point, step: Array, run: Run) -> Summary:

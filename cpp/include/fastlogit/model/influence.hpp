@@ -46,6 +46,29 @@ inline void quadratic_forms(Sweep& sweep, const Eigen::Ref<const Matrix>& form, 
   });
 }
 
+// At least the Euclidean length of every row. Sparse entries may repeat, so they add up unsquared.
+inline double longest_row(Sweep& sweep) {
+  return std::sqrt(sweep.maximum({}, 2 * sweep.layout.product_cost(), [](Block& block) {
+    const kernels::Tile<double> tile = block.pack();
+    const kernels::SparseBlock sparse = block.sparse();
+    double longest = 0;
+    for (Index i = 0; i < block.rows.count; ++i) {
+      simd::Doubles squares{};
+      for (Index j = 0; j < tile.columns; j += simd::lanes) {
+        block.ahead.pace<simd::bytes>(j / simd::lanes);
+        const simd::Doubles x = simd::load(tile.data + i * tile.stride + j);
+        squares += x * x;
+      }
+      double entries = 0;
+      if (sparse.starts)
+        for (Index e = sparse.starts[i]; e < sparse.starts[i + 1]; ++e)
+          entries += std::abs(sparse.values[e]);
+      longest = std::max(longest, simd::sum(squares) + entries * entries);
+    }
+    return longest;
+  }));
+}
+
 // Column g is the sum of factor[i] x_i over the rows with group[i] = g.
 inline Matrix group_sums(Sweep& sweep, const Column& factor, const Column& group, Index groups) {
   const Layout& layout = sweep.layout;

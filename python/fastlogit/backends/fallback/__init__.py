@@ -122,6 +122,9 @@ class Kernel:
         )
         return out
 
+    def longest_row(self) -> float:
+        return float(self.quadratic_forms(np.eye(self.design.size)).max() ** 0.5)
+
     def group_sums(self, factor: Array, group: Array, groups: int) -> Array:
         return self._sum(passes.group_sums, (groups, self.design.size), _columns(factor, group)).T
 
