@@ -14,7 +14,7 @@ from distributed import Client
 from scipy import sparse
 
 import fastlogit as fl
-from support import base, people, several
+from support import assert_matches, base, people, reference, several
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -149,3 +149,14 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(tmp_path):
     with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
         assert_same(fl.fit(lazy, y), fl.fit(X, y))
     assert len(visits.read_text()) > 3
+
+
+@pytest.mark.parametrize("share", [0.1, 0.9])
+def test_sparse_batches_that_differ_in_density(share, backend):
+    X, y = base(6000)
+    X[:, 1] += 1e6
+    X[: int(6000 * share)] *= [0, 1, 0, 0]
+    batches = fl.Batches(
+        lambda: ((sparse.csr_array(X[k : k + 600]), y[k : k + 600]) for k in range(0, 6000, 600))
+    )
+    assert_matches(fl.fit(batches), reference(X, y))

@@ -215,3 +215,23 @@ def test_a_path_from_a_formula_shows_progress(capsys):
 def test_a_bad_path_option_is_named(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         fl.fit_path(*base(100), **option)
+
+
+@pytest.mark.parametrize("options", [{"l2": 1}, {"l2": 1e-6}, {"l1": 1}], ids=str)
+@pytest.mark.parametrize("kind", ["time", "year and square", "near twins"])
+def test_raw_columns_beside_many_dummies(kind, options):
+    """As a one-hot encoder with passed-through columns gives. Conjugate gradients would stop
+    short here, and the same columns as an array get a factored Hessian."""
+    X, y = base(4000)
+    year = np.round(2005 + 5 * X[:, 0])
+    raw = {
+        "time": [1.7e9 + 1e3 * X[:, 0]],
+        "year and square": [year, year**2],
+        "near twins": [X[:, 1], X[:, 1] + 1e-5 * X[:, 0]],
+    }[kind]
+    dummies = np.eye(400)[np.arange(4000) % 400]
+    X = np.column_stack([dummies[:, :7], *raw, dummies[:, 7:]])
+    model, direct = fl.fit(sparse.csr_array(X), y, **options), fl.fit(X, y, **options)
+    assert model.converged
+    assert abs(model.history.loss[-1] - direct.history.loss[-1]) < 1e-11
+    np.testing.assert_allclose(model.predict_proba(X), direct.predict_proba(X), atol=1e-4)

@@ -165,3 +165,15 @@ def test_folds_that_lack_a_class(classes, expected):
     X, y = np.arange(2 * classes)[:, None], np.arange(classes).repeat(2)
     model = LogisticRegressionCV(Cs=[1e-9], cv=KFold(classes), scoring="neg_brier_score").fit(X, y)
     np.testing.assert_allclose(model.scores_[1], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_raw_column_within_a_sparse_matrix(intercept):
+    X, y = base(2000)
+    X *= np.random.default_rng(0).random(X.shape) < 0.2
+    X[:, 2] += 2000
+    for estimator in LogisticRegression, LogisticRegressionCV:
+        held, plain = (
+            estimator(fit_intercept=intercept).fit(A, y) for A in (sparse.csr_array(X), X)
+        )
+        np.testing.assert_allclose(held.coef_, plain.coef_, atol=1e-6)

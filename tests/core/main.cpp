@@ -124,7 +124,7 @@ void fits(Index rows, Index columns, double intercept) {
 void an_exception_ends_the_team() {
   bool caught = false;
   try {
-    Team(4).run(1000, [](Index k, int) { detail::require(k != 500, "stop"); });
+    Team(4).run(1000, 1e9, [](Index k, int) { detail::require(k != 500, "stop"); });
   } catch (const std::invalid_argument&) {
     caught = true;
   }

@@ -69,6 +69,12 @@ class Design(NamedTuple):
         return self.dense_size + self.sparse_terms
 
     @property
+    def entries(self) -> int:
+        """How many values a pass reads."""
+        stored = 0 if self.csr is None else int(self.csr.starts[-1] - self.csr.starts[0])
+        return self.rows * (self.dense_size + len(self.factors)) + stored
+
+    @property
     def slots(self) -> Array | slice:
         """Picks the model's terms, in their order, from a vector in the kernels' order."""
         return slice(0 if self.intercept else 1, None) if self.order is None else self.order

@@ -134,12 +134,17 @@ def _is_literal(factor: Any) -> bool:
 
 def _structure(terms: Any, learned: list[_Learned]) -> Iterator[tuple[str, list[tuple[int, bool]]]]:
     """Each product's name, and for each variable in it, its position and whether it loses a
-    column. formulaic works that out on two rows of stand-ins."""
+    column. Beside an intercept, a main effect always does. Otherwise formulaic works it out on
+    two rows of stand-ins, which takes milliseconds."""
     import pandas as pd
     from formulaic import SimpleFormula
     from formulaic.parser.types import Factor, Term
 
     position = {item.variable.name: k for k, item in enumerate(learned)}
+    if [[f.expr for f in term.factors] for term in terms] == [["1"], *([n] for n in position)]:
+        yield "1", []
+        yield from ((name, [(k, learned[k].spans_intercept)]) for name, k in position.items())
+        return
     stand_ins = {
         item.variable.name: pd.Categorical([0, 1]) if item.spans_intercept else [0.0, 1.0]
         for item in learned

@@ -14,6 +14,7 @@ from fastlogit.data.arrays import NoRows
 from fastlogit.data.columns import Categories
 from fastlogit.data.dataset import Dataset, read_dataset
 from fastlogit.data.outcome import totals
+from fastlogit.data.sparse import better_dense, with_dense
 from fastlogit.data.table import Table
 from fastlogit.parts.sources import Chunk, Source, source_of
 from fastlogit.parts.survey import Survey
@@ -35,6 +36,7 @@ class _Reader:
     options: dict[str, Any]
     engine: Engine
     scaling: Scaling | None = None
+    dense: Any = ()  # The columns of a sparse matrix that the sample holds densely.
 
     def dataset(self, chunk: Chunk) -> Dataset:
         beside = dict(chunk.beside)
@@ -46,7 +48,7 @@ class _Reader:
             data = self.dataset(chunk)
         except NoRows:
             return None
-        return Part(data.design, data.outcome, self.engine, self.scaling)
+        return Part(with_dense(data.design, self.dense), data.outcome, self.engine, self.scaling)
 
 
 @dataclass(frozen=True)
@@ -145,9 +147,8 @@ def problem_in_parts(
     sample = rough.rows.sample
     options = options | {"known": data.encoding, "classes": data.classes}
     # Dask runs parts side by side, so each gets one thread.
-    reader = _Reader(
-        formula, options, engine._replace(threads=1) if source.count else engine, sample.scaling
-    )
+    on_parts = engine._replace(threads=1) if source.count else engine
+    reader = _Reader(formula, options, on_parts, sample.scaling, better_dense(data.design))
     rows = Parts(source, reader, sample)
     start = None
     if rough.size <= 2000:

@@ -191,6 +191,8 @@ def _joined(left: Chunk, right: Chunk) -> Chunk:
         )
     elif left.X.shape[1] != right.X.shape[1]:
         raise ValueError(f"one part has {left.X.shape[1]} columns, and another {right.X.shape[1]}")
+    elif is_sparse(left.X) != is_sparse(right.X):
+        raise ValueError("some parts are sparse matrices, and others are not")
     elif is_sparse(left.X):
         from scipy.sparse import vstack
 

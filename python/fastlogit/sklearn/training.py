@@ -137,8 +137,10 @@ class Training:
             coef = optimum.far_along(CERTAIN)
         if not optimum.penalised:
             coef = problem.centred(coef)
-        by_slot = sample.design.in_slots(sample.to_user(coef).reshape(sample.blocks, -1).T).T
-        rows = np.concatenate([by_slot[:, 1:], by_slot[:, :1]], axis=1)
+        by_term = sample.to_user(coef).reshape(sample.blocks, -1)
+        first = int(sample.design.intercept)
+        intercepts = by_term[:, :1] if first else np.zeros((sample.blocks, 1))
+        rows = np.concatenate([by_term[:, first:], intercepts], axis=1)
         if self._classes > 2:
             rows[:, -1] -= rows[:, -1].mean()
             known, rows = rows, np.zeros((self._classes, rows.shape[1]))

@@ -11,6 +11,7 @@ from fastlogit.data.dataset import Dataset
 from fastlogit.data.design import require_room_for_hessian
 from fastlogit.data.labels import checksum
 from fastlogit.data.outcome import Totals, require_every_class, totals, weight_kind
+from fastlogit.data.sparse import better_dense, with_dense
 from fastlogit.solvers.baseline import null_model
 from fastlogit.solvers.newton import newton
 from fastlogit.solvers.optimum import Optimum
@@ -30,6 +31,8 @@ class Problem:
         in_parts: tuple[Rows, Totals] | None = None,
     ) -> None:
         """For data in parts, `data` is a sample of them."""
+        if scaling is None and data.design.csr:
+            data = data._replace(design=with_dense(data.design, better_dense(data.design)))
         part = Part(data.design, data.outcome, engine, scaling)
         self.data = data
         self.rows, self.totals = in_parts or (part, totals(data.outcome))

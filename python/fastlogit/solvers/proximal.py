@@ -1,6 +1,7 @@
 """Proximal Newton: each step minimises the quadratic model plus the l1 penalty, exactly."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -120,10 +121,14 @@ def quadratic_minimum(point: Point, l1: Array, engine: Engine) -> Array:
     hessian = hessian if hessian.flags.f_contiguous else hessian.T
     if not l1.any():
         return coef - Cholesky(hessian, 1e-14).solve(gradient)
+    descend = partial(engine.module.descend_coordinates, hessian, l1, 50, coef, gradient)
     solved = False
     for _ in range(200):
-        if engine.module.descend_coordinates(hessian, l1, 50, coef, gradient) == 0 and solved:
+        if descend() == 0 and solved:
             break
+        # Signs may change again after a quiet sweep, and sweeps are cheap beside a factoring.
+        for _ in range(np.count_nonzero(coef) // 32):
+            descend()
         working = np.flatnonzero((coef != 0) | (l1 == 0))
         columns, now = hessian[:, working], coef[working]
         step = -Cholesky(columns[working], 1e-14).solve(

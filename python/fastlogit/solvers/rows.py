@@ -27,6 +27,7 @@ class Curvature(NamedTuple):
 
     product: Callable[[Array], Array]
     diagonal: Callable[[], Array]
+    dense_blocks: Callable[[], list[Array]]  # Of the dense terms, one for each class.
 
 
 class Known(NamedTuple):
@@ -121,13 +122,21 @@ class Part:
         kernel, weights = self.kernel, self.outcome.weights
         p = self.probabilities(coef)
         variance = (p * (1 - p)).T * (1 if weights is None else weights) + 1e-300
-        if self.outcome.classes:
-            return Curvature(
-                lambda v: kernel.softmax_product(p, weights, v),
-                lambda: np.concatenate([kernel.squares(row) for row in variance]),
-            )
+        by_class = np.atleast_2d(variance)
+
+        def product(v: Array) -> Array:
+            if self.outcome.classes:
+                return kernel.softmax_product(p, weights, v)
+            return kernel.hessian_product(variance, v)
+
+        def dense_blocks() -> list[Array]:
+            design, size = self.design, self.design.dense_size
+            dense = Design(design.rows, design.intercept, design.matrix, design.columns)
+            scaling = self.scaling[0][:size], self.scaling[1][:size]
+            return list(map(Part(dense, self.outcome, self.engine, scaling).gram, by_class))
+
         return Curvature(
-            lambda v: kernel.hessian_product(variance, v), lambda: kernel.squares(variance)
+            product, lambda: np.concatenate(list(map(kernel.squares, by_class))), dense_blocks
         )
 
     def evaluate(self, coef: Array, hessian: bool = False) -> Sums:

@@ -6,27 +6,30 @@ directly as a problem of their own. Either way the test is on the gradient of al
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
+from fastlogit.solvers.conjugate import Preconditioner, allowed_signs, conjugate_step
 from fastlogit.solvers.newton import first_point
 from fastlogit.solvers.objective import Objective, Point
 from fastlogit.solvers.proximal import Proximal
 from fastlogit.solvers.rows import Part, Rows
 from fastlogit.solvers.task import Baseline, Run, Settings, Stop, Summary
 
-_SMALL_WORKING_SET = 1000
-_MOST_PRODUCTS = 1000  # For one step.
-_ROUNDS = 4
+# When a step takes this many products, the terms are ill-conditioned and a Hessian pays after all.
+_MANY_PRODUCTS, _LARGEST_DIRECT = 100, 2000
 
 
 def is_wide(part: Part) -> bool:
     """Whether factoring the Hessian would cost more than some hundred passes."""
-    return part.size > 2000 or part.size**2 > max(500**2, 1000 * part.design.rows)
+    return part.size > min(2 * _direct_size(part), _LARGEST_DIRECT)
+
+
+def _direct_size(part: Part) -> int:
+    """How many coefficients a step can afford to solve for by factoring."""
+    return int(min(max(5 * math.cbrt(part.design.entries * part.blocks), 125), 1000))
 
 
 class _Lasso(Objective):
@@ -46,100 +49,51 @@ class _Lasso(Objective):
 
 def hessian_free(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
     assert isinstance(rows, Part)
-    objective = _Lasso(rows, settings, baseline.total_weight)
-    run = Run(settings)
-
-    def stop(reason: Stop) -> Summary:
-        return run.stop(reason, point.coef, point.loss - objective.penalty(point.coef))
-
+    objective, run = _Lasso(rows, settings, baseline.total_weight), Run(settings)
     with np.errstate(all="ignore"), serial_blas():
-        point = first_point(objective, baseline, run, hessian=False)
-        diagonal = None
-        decrement = math.inf
-        solved: Array | None = None  # The working set, when `point` is its optimum.
-        while True:
-            if not point.finite:
-                return stop(Stop.NOT_FINITE)
-            if solved is not None and _only_rounding(point.gradient, settings, ~solved):
-                return stop(Stop.CONVERGED)
-            if run.exhausted:
-                return stop(Stop.ITERATIONS)
-            curvature = rows.curvature(point.coef)
-            if diagonal is None or decrement > 0.02:
-                diagonal = np.maximum(curvature.diagonal() + objective.diagonal(), 1e-300)
-            if (slots := _working_slots(rows, point, diagonal, settings)) is not None:
-                solved = np.tile(slots, rows.blocks)
-                reason, coef = _solve_within(rows, baseline, settings, point.coef, slots)
-                point = objective.at(coef)
-                if reason != Stop.CONVERGED:
-                    return stop(Stop(reason))
-            else:
-                solved = None
-                step = _step(objective, point, curvature.product, diagonal)
-                decrement = objective.decrement(point, step)
-                if (lower := _projected_search(objective, point, step)) is None:
-                    return stop(Stop.CONVERGED if decrement <= settings.tol else Stop.STALLED)
-                point = lower
-            run.record(point.coef, point.loss)
+        start = first_point(objective, baseline, run, hessian=False)
+        reason, point = _descend(rows, objective, baseline, start, run)
+    return run.stop(reason, point.coef, point.loss - objective.penalty(point.coef))
+
+
+def _descend(
+    part: Part, objective: Objective, baseline: Baseline, point: Point, run: Run
+) -> tuple[Stop, Point]:
+    settings, direct = objective.settings, _direct_size(part)
+    preconditioner, decrement = None, math.inf
+    while point.finite and not run.exhausted:
+        curvature = part.curvature(point.coef)
+        if preconditioner is None or decrement > 0.02:
+            preconditioner = Preconditioner(objective, curvature)
+        slots = _working_slots(part, point, preconditioner.diagonal, settings, direct)
+        if slots is not None:
+            reason, coef = _solve_within(part, baseline, settings, point.coef, slots)
+            point = objective.at(coef)
+            if reason != Stop.CONVERGED:
+                return Stop(reason), point
+            done = _only_rounding(point.gradient, settings, ~np.tile(slots, part.blocks))
+        else:
+            step, products = conjugate_step(objective, point, curvature, preconditioner)
+            direct = _LARGEST_DIRECT if products > _MANY_PRODUCTS else direct
+            decrement = objective.decrement(point, step)
+            if (lower := _projected_search(objective, point, step)) is None:
+                return Stop.CONVERGED if decrement <= settings.tol else Stop.STALLED, point
+            point = lower
             # Truncated steps understate the decrement, so the gradient has to agree.
-            if (
-                solved is None
-                and max(decrement / 10, _size(objective, point, diagonal)) <= settings.tol
-            ):
-                return stop(Stop.CONVERGED)
-
-
-def _size(objective: Objective, point: Point, diagonal: Array) -> float:
-    return objective.decrement(point, -point.gradient / diagonal)
+            done = max(decrement / 10, preconditioner.worst_size(point)) <= settings.tol
+        run.record(point.coef, point.loss)
+        if done:
+            return Stop.CONVERGED, point
+    return Stop.ITERATIONS if point.finite else Stop.NOT_FINITE, point
 
 
 def _only_rounding(gradient: Array, settings: Settings, outside: Array) -> bool:
-    return settings.l1 is not None and bool((np.abs(gradient) <= 1e-9 * settings.l1)[outside].all())
-
-
-def _step(
-    objective: Objective, point: Point, product: Callable[[Array], Array], diagonal: Array
-) -> Array:
-    from scipy.sparse.linalg import LinearOperator, cg
-
-    settings = objective.settings
-    size = _size(objective, point, diagonal)
-    scale = diagonal**-0.5  # Jacobi's preconditioner, as a change of units.
-    scale[list(settings.held)] = 0
-    damping = 0.0
-    if settings.l1 is not None:
-        scale[(point.coef == 0) & (point.gradient == 0) & (settings.l1 > 0)] = 0
-        damping = min(size, 0.1)  # There may be more free terms than the rows can tell apart.
-
-    def times(v: Array) -> Array:
-        return np.asarray(scale * (product(scale * v) + objective.pull(scale * v)) + damping * v)
-
-    # Solve only as well as the quadratic model deserves, and no better than `tol` needs.
-    accuracy = min(max(min(math.sqrt(size), 0.25), 0.3 * settings.tol / (size or 1)), 0.25)
-    operator = LinearOperator((len(scale), len(scale)), times, dtype=float)
-    goal, step = -scale * point.gradient, np.zeros(len(scale))
-    enough = accuracy * float(np.linalg.norm(goal))
-    for _ in range(_ROUNDS):
-        step += scale * cg(operator, goal, rtol=0, atol=enough, maxiter=_MOST_PRODUCTS)[0]
-        # Terms that would cross zero stop there, and the others adjust to that.
-        crossing = (point.coef + step) * _sides(point, settings) < 0
-        if not crossing.any():
-            break
-        step[crossing], scale[crossing] = -point.coef[crossing], 0
-        goal = -scale * (point.gradient + product(step) + objective.pull(step))
-    return step if point.gradient @ step < 0 else -point.gradient / diagonal
-
-
-def _sides(point: Point, settings: Settings) -> Any:
-    """The sign that each coefficient under an l1 penalty may have after a step."""
-    if settings.l1 is None:
-        return 0
-    return (settings.l1 > 0) * np.sign(np.where(point.coef == 0, -point.gradient, point.coef))
+    return settings.l1 is None or bool((np.abs(gradient) <= 1e-9 * settings.l1)[outside].all())
 
 
 def _projected_search(objective: Objective, point: Point, step: Array) -> Point | None:
     """Halves the step until it descends. A penalised coefficient stops at zero."""
-    side = _sides(point, objective.settings)
+    side = allowed_signs(point, objective.settings)
     for halvings in range(40):
         coef = point.coef + step / 2**halvings
         coef[coef * side < 0] = 0
@@ -152,14 +106,16 @@ def _projected_search(objective: Objective, point: Point, step: Array) -> Point 
     return None
 
 
-def _working_slots(part: Part, point: Point, diagonal: Array, settings: Settings) -> Array | None:
+def _working_slots(
+    part: Part, point: Point, diagonal: Array, settings: Settings, direct: int
+) -> Array | None:
     """The slots in use and as many again of those that most want in, unless that is too many."""
     if settings.l1 is None:
-        return None
+        return np.ones(part.design.size, bool) if part.size <= direct else None
     used = ((point.coef != 0) | (settings.l1 == 0)).reshape(part.blocks, -1).any(axis=0)
     urge = (point.gradient**2 / diagonal).reshape(part.blocks, -1).max(axis=0) * ~used
     wanting = int(np.count_nonzero(urge))
-    most = _SMALL_WORKING_SET // part.blocks
+    most = direct // part.blocks
     entering = min(wanting, max(int(used.sum()), 100 // part.blocks, 1))
     # With many rows, so many candidates will not come down to a few.
     if used.sum() + entering > most or min(wanting, part.design.rows / 10) > 3 * most:
