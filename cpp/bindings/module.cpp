@@ -24,22 +24,24 @@ struct Kernel {
 
   // Runs work(sweep) without the GIL.
   template <class Work>
-  auto run(Work work) const {
+  auto run(Work work, Passes passes = Passes::with_vectors) const {
     py::gil_scoped_release released;
     Team team(threads, check_signals);
-    Sweep sweep(design, scaling, team);
+    Sweep sweep(design, scaling, team, passes);
     return work(sweep);
   }
 
   // Runs work(evaluator) for the outcome's likelihood.
   template <class Work>
-  auto with_model(py::handle outcome, double event_rate, Work work) const {
+  auto with_model(py::handle outcome, double event_rate, Passes passes, Work work) const {
     const Response rows = response(outcome);
     const Index classes = outcome.attr("classes").cast<Index>();
-    return run([&](Sweep& sweep) {
-      return classes ? work(Softmax(sweep, rows, classes, event_rate))
-                     : work(Binomial(sweep, rows, event_rate));
-    });
+    return run(
+        [&](Sweep& sweep) {
+          return classes ? work(Softmax(sweep, rows, classes, event_rate))
+                         : work(Binomial(sweep, rows, event_rate));
+        },
+        passes);
   }
 };
 
@@ -50,7 +52,8 @@ Kernel bare_rows(Index rows, int threads) {
 }
 
 py::tuple evaluate(const Kernel& kernel, py::handle outcome, const Vector& coef, bool hessian) {
-  Sums sums = kernel.with_model(outcome, 0, [&](Evaluator&& model) {
+  const Passes passes = hessian ? Passes::with_matrices : Passes::with_vectors;
+  Sums sums = kernel.with_model(outcome, 0, passes, [&](Evaluator&& model) {
     return model.evaluate(coef, {hessian ? Curvature::exact : Curvature::none}, {});
   });
   return py::make_tuple(sums.loss, std::move(sums.gradient),
@@ -59,7 +62,7 @@ py::tuple evaluate(const Kernel& kernel, py::handle outcome, const Vector& coef,
 
 double largest_move(const Kernel& kernel, py::handle outcome, const Vector& coef,
                     const Vector& step) {
-  return kernel.with_model(outcome, 0, [&](Evaluator&& model) {
+  return kernel.with_model(outcome, 0, Passes::with_vectors, [&](Evaluator&& model) {
     return model.largest_move(coef, step, 1, exact_saturation);
   });
 }
@@ -101,7 +104,8 @@ Vector diagonal(const Kernel& kernel, py::handle weights) {
 
 py::array forms(const Kernel& kernel, const Eigen::Ref<const Matrix>& form) {
   py::array_t<double> out(kernel.design.rows);
-  kernel.run([&, to = out.mutable_data()](Sweep& sweep) { quadratic_forms(sweep, form, to); });
+  kernel.run([&, to = out.mutable_data()](Sweep& sweep) { quadratic_forms(sweep, form, to); },
+             Passes::with_matrices);
   return out;
 }
 
@@ -153,9 +157,9 @@ py::tuple solve(const Kernel& kernel, py::handle outcome, py::handle null, py::h
       py::gil_scoped_acquire gil;
       watch(iteration, objective);
     };
-  Summary summary = kernel.with_model(outcome, event_rate, [&](Evaluator&& model) {
-    return minimize(model, baseline, options, watcher);
-  });
+  Summary summary = kernel.with_model(
+      outcome, event_rate, Passes::with_matrices,
+      [&](Evaluator&& model) { return minimize(model, baseline, options, watcher); });
   const auto or_none = [](auto& array) {
     return array.size() ? py::cast(std::move(array)) : py::none();
   };

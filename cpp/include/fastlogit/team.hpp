@@ -32,9 +32,9 @@ class Team {
   int size() const { return size_; }
 
   // Calls task(index, member) for each index below `count`. Tasks start in order, and member 0 is
-  // the caller.
-  void run(Index count, const std::function<void(Index, int)>& task) {
-    if (count < 2 || size_ == 1) {
+  // the caller. Threads start once `cost`, in nanoseconds, has added up to more than they take to.
+  void run(Index count, double cost, const std::function<void(Index, int)>& task) {
+    if ((spent_ += cost) < 1.5e5 || count < 2 || size_ == 1) {
       for (Index index = 0; index < count && proceed(0); ++index) task(index, 0);
       return;
     }
@@ -107,6 +107,7 @@ class Team {
   }
 
   int size_;
+  double spent_ = 0;
   std::function<void()> check_;
   Clock::time_point next_check_ = Clock::now() + check_interval;
   std::vector<std::thread> helpers_;

@@ -19,18 +19,21 @@ struct alignas(64) PerRow {
   operator double*() { return values; }
 };
 
+// Work on a matrix of terms by terms needs many rows at a time. Work on vectors does not.
+enum class Passes { with_matrices, with_vectors };
+
 // How a design's sums lie in memory while kernels add to them, and the way to and from standard
 // coordinates. Kernels centre; scaling is cheaper on the coefficients.
 class Layout {
  public:
-  Layout(const Design& design, const Scaling& scaling)
+  Layout(const Design& design, const Scaling& scaling, Passes passes)
       : design(design),
         terms(design.terms()),
         dense(design.dense_terms()),
         vector_size(round_up(terms + simd::lanes, 8)),
         gram_stride(round_up(dense, 16) + round_up(design.sparse_terms, 8)),
         gram_size(gram_stride * (terms + 8)),
-        block_rows(choose_block_rows(design)),
+        block_rows(choose_block_rows(design, passes)),
         cached(design.rows * dense < 500000),
         centre(padded(scaling.centre)),
         inverse_scale(padded(scaling.scale.cwiseInverse())) {}
@@ -70,7 +73,8 @@ class Layout {
  private:
   // A block and the next one should fit in the second-level cache. Separate columns want longer
   // blocks all the same, since memory is slow in short runs.
-  static Index choose_block_rows(const Design& design) {
+  static Index choose_block_rows(const Design& design, Passes passes) {
+    if (passes == Passes::with_vectors && design.matrix.columns > 512) return 8;
     const Index width = design.matrix.columns + Index(design.columns.size()) / 4;
     return width <= 64 ? most_block_rows : width <= 256 ? 128 : 64;
   }

@@ -22,8 +22,9 @@ struct Sample {
 
 class Sweep {
  public:
-  Sweep(const Design& design, const Scaling& scaling, Team& team)
-      : layout(design, scaling), team(team), members_(team.size()) {}
+  Sweep(const Design& design, const Scaling& scaling, Team& team,
+        Passes passes = Passes::with_matrices)
+      : layout(design, scaling, passes), team(team), members_(team.size()) {}
 
   Index blocks() const { return (layout.design.rows + layout.block_rows - 1) / layout.block_rows; }
 
@@ -45,7 +46,7 @@ class Sweep {
     const Index between_checks = 1 + Index(1e6 / block_cost);
     Vector total = Vector::Zero(size);
     std::atomic<Index> turn{0};
-    team.run(chunks, [&](Index chunk, int id) {
+    team.run(chunks, double(count) * block_cost, [&](Index chunk, int id) {
       if (!members_[id]) members_[id] = std::make_unique<Member>(layout);
       auto& [block, own] = *members_[id];
       if (chunk > 0) own.setZero(size);

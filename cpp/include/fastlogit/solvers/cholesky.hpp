@@ -46,7 +46,8 @@ class Cholesky {
     if (Eigen::LLT<Eigen::Ref<Matrix>>(pivots).info() != Eigen::Success) return false;
     if (!(pivots.diagonal().array().square() > floor).all()) return false;
     const auto each_panel = [&](auto update) {
-      team_.run((n - rest + panel - 1) / panel, [&](Index k, int) {
+      const double cost = 0.03 * double((n - rest) * (n - rest) * width);
+      team_.run((n - rest + panel - 1) / panel, cost, [&](Index k, int) {
         update(rest + k * panel, std::min(panel, n - rest - k * panel));
       });
     };
