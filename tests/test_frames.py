@@ -246,3 +246,9 @@ def test_a_csv_as_people_save_it(way, read):
         assert message and pytest.RaisesExc(match=message).matches(error), error
     else:
         np.testing.assert_allclose(model.coef, fl.fit(frame, "default").coef, rtol=1e-9)
+
+
+def test_one_level_in_two_unicode_forms():
+    frame = people(100).assign(city=["Bogot\u00e1", "Bogota\u0301", "Lima", "Oslo"] * 25)
+    with pytest.raises(ValueError, match="how a letter is encoded"):
+        fl.fit(frame, "bought")

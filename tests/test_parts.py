@@ -1,6 +1,7 @@
 """Batches and Dask give the answer of the same rows in memory."""
 
 import os
+import time
 import warnings
 
 import dask.array as da
@@ -160,3 +161,13 @@ def test_sparse_batches_that_differ_in_density(share, backend):
         lambda: ((sparse.csr_array(X[k : k + 600]), y[k : k + 600]) for k in range(0, 6000, 600))
     )
     assert_matches(fl.fit(batches), reference(X, y))
+
+
+def test_progress_shows_during_the_first_pass(capsys):
+    def slow_batches():
+        for seed in range(2):
+            time.sleep(0.11)  # The bar is drawn ten times a second.
+            yield base(100, seed=seed)
+
+    fl.fit(fl.Batches(slow_batches), progress=True)
+    assert "pass 1, batch 2" in capsys.readouterr().err

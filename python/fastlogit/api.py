@@ -99,14 +99,16 @@ def fit(
         "missing": missing,
         "context": context,
     }
-    if is_in_parts(y if isinstance(X, str) else X):
-        problem = problem_in_parts(X, y, engine, weight_type, **reading)
-    else:
-        problem = Problem(read_dataset(X, y, **reading), engine, weight_type)
-    dataset = problem.data
-    method = Method(engine.name, solver, l1, l2, bool(firth), problem.weight_type, dataset.named)
-    cov = _covariance_kind(cov, method, cluster is not None)
     with Progress(progress) as bar:
+        if is_in_parts(y if isinstance(X, str) else X):
+            problem = problem_in_parts(X, y, engine, weight_type, bar, **reading)
+        else:
+            problem = Problem(read_dataset(X, y, **reading), engine, weight_type)
+        dataset = problem.data
+        method = Method(
+            engine.name, solver, l1, l2, bool(firth), problem.weight_type, dataset.named
+        )
+        cov = _covariance_kind(cov, method, cluster is not None)
         settings = Settings(
             tol,
             max_iter,
@@ -122,7 +124,7 @@ def fit(
             if penalty_factor is not None:
                 problem.free_fit(penalty.factors)
         optimum = problem.solve(minimize, settings)
-    result = build_fit(problem, optimum, method, cov, placement)
+        result = build_fit(problem, optimum, method, cov, placement)
     for warning in result.warnings:
         warnings.warn(warning, stacklevel=2)
     return result

@@ -26,9 +26,12 @@ class Progress:
             self._bar.close()
 
     def iteration(self, number: int, objective: float) -> None:
-        self.advance(max(number - self._done, number > 0), objective)
+        self.advance(max(number - self._done, number > 0), f"objective {objective:.8g}")
 
-    def advance(self, steps: int = 1, objective: float | None = None) -> None:
+    def note(self, text: str) -> None:
+        self.advance(0, text)
+
+    def advance(self, steps: int = 1, note: str | None = None) -> None:
         self._done += steps
         if time.monotonic() < self._due:
             return
@@ -38,8 +41,13 @@ class Progress:
             # With disable=None, tqdm hides itself unless it writes to a terminal.
             hidden = None if self._automatic and "ipykernel" not in sys.modules else False
             self._bar = tqdm(
-                desc="fastlogit", unit=self._unit, total=self._total, leave=False, disable=hidden
+                desc="fastlogit",
+                unit=self._unit,
+                total=self._total,
+                miniters=0,
+                leave=False,
+                disable=hidden,
             )
-        if objective is not None:
-            self._bar.set_postfix_str(f"objective {objective:.8g}", refresh=False)
+        if note is not None:
+            self._bar.set_postfix_str(note, refresh=False)
         self._bar.update(self._done - self._bar.n)

@@ -1,4 +1,4 @@
-"""What a back end provides. These are also the types of the C++ extension modules."""
+"""What a back end provides."""
 
 from typing import Any, Protocol
 

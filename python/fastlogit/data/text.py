@@ -1,6 +1,7 @@
 """Text that should not become a set of dummies without the user's say."""
 
 import re
+import unicodedata
 from typing import Any
 
 from fastlogit.common import listing
@@ -34,9 +35,11 @@ def require_one_spelling(levels: list[Any], name: str) -> None:
     seen: dict[str, str] = {}
     for level in levels:
         if isinstance(level, str):
-            other = seen.setdefault(" ".join(level.split()).casefold(), level)
+            words = unicodedata.normalize("NFKC", level).casefold().split()
+            other = seen.setdefault(" ".join(words), level)
             if other != level:
                 raise ValueError(
                     f"{name} has the values {other!r} and {level!r}, which differ only in spaces "
-                    f"or letter case. Spell them alike. {_IF_MEANT} to keep them apart"
+                    f"or letter case, or in how a letter is encoded. Spell them alike. "
+                    f"{_IF_MEANT} to keep them apart"
                 )

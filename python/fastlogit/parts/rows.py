@@ -18,6 +18,7 @@ from fastlogit.data.sparse import better_dense, with_dense
 from fastlogit.data.table import Table
 from fastlogit.parts.sources import Chunk, Source, source_of
 from fastlogit.parts.survey import Survey
+from fastlogit.progress import Progress
 from fastlogit.solvers.newton import newton, warm_start
 from fastlogit.solvers.objective import Objective
 from fastlogit.solvers.problem import Problem
@@ -130,14 +131,14 @@ def changed_rows() -> ValueError:
 
 
 def problem_in_parts(
-    X: Any, y: Any, engine: Engine, weight_type: str | None, **options: Any
+    X: Any, y: Any, engine: Engine, weight_type: str | None, bar: Progress, **options: Any
 ) -> Problem:
     """Two passes: the survey, and the totals together with the sums at the sample's own fit."""
     if options.pop("cluster") is not None:
         raise ValueError("cluster needs the data in memory, because a group may span several parts")
     formula = X if isinstance(X, str) else None
     beside = {name: options.pop(name) for name in _BESIDE}
-    source = source_of(y, beside) if formula else source_of(X, beside | {"y": y})
+    source = source_of(y, beside, bar) if formula else source_of(X, beside | {"y": y}, bar)
     survey = Survey(formula, options["context"], options["missing"] == "drop", source.count or 1)
     chunk, surveyed = survey.run(source)
     data = _Reader(formula, options, engine).dataset(chunk)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastlogit.common import optional
 from fastlogit.data.table import is_table
+from fastlogit.progress import Progress
 
 T = TypeVar("T")
 _FAN_IN = 16
@@ -35,13 +36,16 @@ def is_in_parts(X: Any) -> bool:
 class BatchSource:
     count = None  # Of chunks, where it is known beforehand.
 
-    def __init__(self, batches: Batches, beside: dict[str, Any]) -> None:
+    def __init__(self, batches: Batches, beside: dict[str, Any], bar: Progress) -> None:
         if given := [name for name, value in beside.items() if not isinstance(value, str)]:
             raise ValueError(f"with Batches, {given[0]} must be the name of a column of each batch")
         self._batches, self._beside = batches, beside
+        self._bar, self._passes = bar, 0
 
     def chunks(self) -> Iterator[Chunk]:
-        for batch in self._batches.make_iterator():
+        self._passes += 1
+        for number, batch in enumerate(self._batches.make_iterator(), start=1):
+            self._bar.note(f"pass {self._passes}, batch {number}")
             if isinstance(batch, tuple) and len(batch) == 2:
                 yield Chunk(batch[0], self._beside | {"y": batch[1]})
             elif is_table(batch):
@@ -54,7 +58,8 @@ class BatchSource:
 
 
 class DaskSource:
-    def __init__(self, X: Any, beside: dict[str, Any]) -> None:
+    def __init__(self, X: Any, beside: dict[str, Any], bar: Progress) -> None:
+        self._bar, self._passes = bar, 0
         self._dask = optional("dask", "dask")
         self.sizes = None
         if hasattr(X, "chunks"):
@@ -77,6 +82,8 @@ class DaskSource:
 
     def total(self, function: Callable[[Chunk], T], combine: Callable[[T, T], T]) -> T | None:
         """In a tree, so that no one worker receives every part's sums."""
+        self._passes += 1
+        self._bar.note(f"pass {self._passes} over {self.count} partitions")
         level = self.each(function)
         merge = self._dask.delayed(lambda *found: _combined(combine, found), pure=False)
         while len(level) > 1:
@@ -101,9 +108,9 @@ class DaskSource:
 Source = BatchSource | DaskSource
 
 
-def source_of(X: Any, beside: dict[str, Any]) -> Source:
+def source_of(X: Any, beside: dict[str, Any], bar: Progress) -> Source:
     beside = {name: value for name, value in beside.items() if value is not None}
-    return BatchSource(X, beside) if isinstance(X, Batches) else DaskSource(X, beside)
+    return BatchSource(X, beside, bar) if isinstance(X, Batches) else DaskSource(X, beside, bar)
 
 
 def _combined(combine: Callable[[T, T], T], found: Iterable[T | None]) -> T | None:
@@ -117,7 +124,7 @@ def map_rows(
     X: Any, offset: Any, compute: Callable[[Any, Any], Any], dtype: Any, tail: tuple[int, ...]
 ) -> Any:
     """One output a row: lazily for Dask, and batch by batch otherwise."""
-    source = source_of(X, {"offset": offset})
+    source = source_of(X, {"offset": offset}, Progress(False))
 
     def on_chunk(chunk: Chunk) -> Any:
         return compute(chunk.X, chunk.beside.get("offset"))
