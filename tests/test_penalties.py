@@ -235,3 +235,15 @@ def test_raw_columns_beside_many_dummies(kind, options):
     assert model.converged
     assert abs(model.history.loss[-1] - direct.history.loss[-1]) < 1e-11
     np.testing.assert_allclose(model.predict_proba(X), direct.predict_proba(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{"l2": 1}, {"l1": 0.3}], ids=str)
+@pytest.mark.parametrize("sentinel", [1e9, 1e12])
+@pytest.mark.parametrize("levels", [5, 400, 2500])
+def test_a_sentinel_on_the_right_side_changes_nothing(levels, sentinel, options):
+    X, y = base(5000)
+    frame = pd.DataFrame({"x": X[:, 0], "y": y, "g": pd.Categorical(np.arange(5000) % levels)})
+    marked = pd.concat([frame, frame[frame.y == 1][:3].assign(x=sentinel)])
+    model = fl.fit(marked, "y", **options)
+    assert model.converged
+    np.testing.assert_allclose(model.coef[1], fl.fit(frame, "y", **options).coef[1], rtol=1e-5)

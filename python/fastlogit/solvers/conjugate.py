@@ -39,25 +39,31 @@ class Preconditioner:
         self._ridge = objective.diagonal() + np.zeros(objective.rows.sample.size)
         self._of_data = np.maximum(curvature.diagonal(), 1e-300)
         self.diagonal = self._of_data + self._ridge
+        # If so, an outlying row may dominate it, and it will soon be out of date.
+        self.lopsided = self._of_data.max() > 1e6 * self._of_data[0]
         self._blocks = curvature.dense_blocks() if 1 < design.dense_size <= _LARGEST_BLOCK else []
-        l2: Any = objective.settings.l2
-        self._least = np.maximum(l2, 1e-8 * self.diagonal)
-        dense = design.dense_size if self._blocks else 1
-        exact = np.arange(len(l2)) % design.size < dense
-        self._least[exact] = self.diagonal[exact]
+        self._least = self._least_curvature(design.size, design.dense_size if self._blocks else 1)
         # With more dense terms than rows, most of the Hessian's eigenvalues are the ridge's own.
         # Dividing by the whole diagonal would scatter them.
         self._share = (
             1e-4 if design.dense_size > design.rows and objective.settings.l1 is None else 1
         )
 
+    def _least_curvature(self, terms: int, exact: int) -> Array:
+        """What each term is sure to have. Conjugate gradients are slow to notice that terms beyond
+        the `exact` ones are nearly collinear, which leaves them only the penalty's. And what
+        exceeds the intercept's may come from an outlying row, and vanish as that row is fitted."""
+        diagonal = self._of_data.reshape(-1, terms)
+        least = np.minimum(diagonal * np.where(np.arange(terms) < exact, 1, 1e-8), diagonal[:, :1])
+        l2: Any = self._objective.settings.l2
+        return np.maximum(np.maximum(least, 1e-16 * diagonal).ravel(), l2)
+
     def size(self, point: Point) -> float:
         """The decrement, if the Hessian were its diagonal."""
         return self._objective.decrement(point, -point.gradient / self.diagonal)
 
     def worst_size(self, point: Point) -> float:
-        """The decrement, if the gradient lay along nearly collinear terms, where only the penalty
-        gives curvature. Conjugate gradients are slow to notice such a direction."""
+        """The decrement, if every term had only the curvature that it is sure of."""
         return self._objective.decrement(point, -point.gradient / self._least)
 
     def root(self, free: Array) -> Root:

@@ -42,6 +42,8 @@ class Penalty:
         # The penalty treats the classes alike, so none is a reference.
         if self._squares is None:
             self._squares = self._rows.total(lambda part: part.kernel.squares(part.outcome.weights))
+            dense = self._squares[: sample.design.dense_size]
+            np.minimum(dense, 100 * dense[0], out=dense)  # An outlier's would swamp the Hessian.
         gauge = 0.25 * self._squares / sample.blocks**2 * ((self.factors == 0) | (l1 == 0))
         held = () if sample.design.intercept else tuple(range(0, sample.size, sample.design.size))
         return settings._replace(gauge=gauge, held=held)

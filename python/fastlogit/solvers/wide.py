@@ -18,8 +18,9 @@ from fastlogit.solvers.proximal import Proximal
 from fastlogit.solvers.rows import Part, Rows
 from fastlogit.solvers.task import Baseline, Run, Settings, Stop, Summary
 
-# When a step takes this many products, the terms are ill-conditioned and a Hessian pays after all.
-_MANY_PRODUCTS, _LARGEST_DIRECT = 100, 2000
+# After this many steps, or products in one, the problem is hard and a Hessian pays after all.
+_MANY_STEPS, _MANY_PRODUCTS = 20, 100
+_LARGEST_DIRECT = 2000
 
 
 def is_wide(part: Part) -> bool:
@@ -63,7 +64,7 @@ def _descend(
     preconditioner, decrement = None, math.inf
     while point.finite and not run.exhausted:
         curvature = part.curvature(point.coef)
-        if preconditioner is None or decrement > 0.02:
+        if preconditioner is None or decrement > 0.02 or preconditioner.lopsided:
             preconditioner = Preconditioner(objective, curvature)
         slots = _working_slots(part, point, preconditioner.diagonal, settings, direct)
         if slots is not None:
@@ -74,7 +75,8 @@ def _descend(
             done = _only_rounding(point.gradient, settings, ~np.tile(slots, part.blocks))
         else:
             step, products = conjugate_step(objective, point, curvature, preconditioner)
-            direct = _LARGEST_DIRECT if products > _MANY_PRODUCTS else direct
+            if products > _MANY_PRODUCTS or len(run.objectives) > _MANY_STEPS:
+                direct = _LARGEST_DIRECT
             decrement = objective.decrement(point, step)
             if (lower := _projected_search(objective, point, step)) is None:
                 return Stop.CONVERGED if decrement <= settings.tol else Stop.STALLED, point
