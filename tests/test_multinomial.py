@@ -147,3 +147,12 @@ def test_start_trace_and_storage():
 def test_options_that_do_not_apply(option):
     with pytest.raises(ValueError, match=f"{next(iter(option))}.* does not apply with multinomial"):
         fl.fit(*several(99), multinomial=True, **option)
+
+
+@pytest.mark.parametrize("classes", [3, 4])
+def test_a_slight_lasso_on_a_year_and_its_square(classes, backend):
+    X, y = several(1000, classes=classes)
+    year = np.round(2005 + 8 * X[:, 0])
+    X = np.column_stack([year, year**2, X[:, 1:]])
+    model, free = (fl.fit(X, y, multinomial=True, l1=l1) for l1 in (1e-5, 0))
+    np.testing.assert_allclose(model.predict_proba(X), free.predict_proba(X), atol=1e-4)

@@ -247,3 +247,14 @@ def test_a_sentinel_on_the_right_side_changes_nothing(levels, sentinel, options)
     model = fl.fit(marked, "y", **options)
     assert model.converged
     np.testing.assert_allclose(model.coef[1], fl.fit(frame, "y", **options).coef[1], rtol=1e-5)
+
+
+@pytest.mark.parametrize("l2", [1, 1e-6])
+def test_two_close_times_among_more_columns_than_rows(l2):
+    rng = np.random.default_rng(0)
+    X, length = (rng.random((150, 200)) < 0.05) * 1.0, rng.exponential(3600, 150)
+    X[:, 0] = 1.7e9 + 3e7 * rng.random(150)
+    X[:, 1], y = X[:, 0] + length, draw(length / 3600 - 1)
+    model = fl.fit(X, y, l2=l2, intercept=False)
+    answer = reference(X, y, l2=l2, intercept=False)
+    np.testing.assert_allclose(model.decision_function(X), X @ answer.coef, atol=1e-4)

@@ -93,10 +93,14 @@ class Basis:
         self.matrix = np.column_stack([dense, *vectors, sparse]) if vectors else None
 
 
-def find_basis(source: Rows, fixed: tuple[int, ...]) -> Basis:
+def find_basis(source: Rows, fixed: tuple[int, ...], l2: Array | None = None) -> Basis:
+    """A ridge of `l2` tells most columns apart. It decides even for those that are nearly
+    collinear, so under it only rounding error counts as nothing."""
     basis, gram = Basis(source, fixed), _gram(source)
-    judge = _Judge(source, gram)
+    judge = _Judge(source, gram, strict=l2 is not None)
     for _ in range(6):
+        if l2 is not None:
+            gram += np.diag(l2) if basis.matrix is None else basis.matrix.T * l2 @ basis.matrix
         slots = basis._slots()
         order = list(slots.values())
         suspects = {}
@@ -158,7 +162,7 @@ def _suspects(gram: Array) -> dict[int, Array]:
 class _Judge:
     """Tells a combination of columns from rounding error."""
 
-    def __init__(self, rows: Rows, gram: Array) -> None:
+    def __init__(self, rows: Rows, gram: Array, strict: bool) -> None:
         design, (centre, scale) = rows.sample.design, rows.sample.scaling
         self.rows, self.weight = rows, gram[0, 0] or 1.0
         self.rms = np.sqrt(gram.diagonal() / self.weight)
@@ -169,9 +173,8 @@ class _Judge:
         )
         single = np.zeros(len(gram), bool)
         single[1 : design.dense_size] = [c.dtype == np.float32 for c in design.dense_columns()]
-        self.allowed = (
-            np.where(single, _OF_SPREAD_FLOAT32, _OF_SPREAD) * spread + _OF_SIZE * self.size
-        )
+        of_spread = 0 if strict else np.where(single, _OF_SPREAD_FLOAT32, _OF_SPREAD)
+        self.allowed = of_spread * spread + _OF_SIZE * self.size
 
     def rounded_constants(self, slots: list[int]) -> dict[int, Array]:
         """Centring would magnify their last digits into a column that looks informative."""

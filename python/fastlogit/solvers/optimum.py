@@ -67,7 +67,7 @@ class Optimum:
     @serial_blas()
     def _remove_collinearity(self) -> None:
         reached = self.coef
-        basis = find_basis(self.basis.source, self.basis.fixed)
+        basis = find_basis(self.basis.source, self.basis.fixed, self._settings.l2)
         self.basis = basis
         if not basis.null and not basis.replaced:
             return self._resume(reached)

@@ -2,20 +2,21 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from fastlogit.backends import Engine
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
 from fastlogit.solvers.cholesky import Cholesky
 from fastlogit.solvers.newton import first_point, largest_move, warm_start
 from fastlogit.solvers.objective import Objective, Point, line_search, secant_update
-from fastlogit.solvers.rows import Rows, Sums, evaluate
+from fastlogit.solvers.rows import Part, Rows, Sums, evaluate
 from fastlogit.solvers.task import Baseline, Run, Settings, Stop, Summary
 
 # Below this many rows times terms squared, a new Hessian costs less than the step that it saves.
 _CHEAP_HESSIAN = 3e7
+_MOST_ROUNDS = 200
 
 
 class Proximal:
@@ -49,7 +50,7 @@ class Proximal:
             if not (point.finite and np.isfinite(self.sums.hessian).all()):
                 return run.stop(Stop.NOT_FINITE, point.coef, self.sums.loss)
             smooth = objective.smooth()
-            target = quadratic_minimum(smooth, l1, sample.engine)
+            target = quadratic_minimum(smooth, l1, settings.l2, sample)
             step = target - point.coef
             squared = max(float(step @ smooth.hessian @ step), 0)
             decrement = math.sqrt(squared / objective.total_weight)
@@ -112,7 +113,7 @@ class _Remembering(Objective):
         return self.point(self.solver.coef, sums._replace(hessian=sums.hessian.copy()))
 
 
-def quadratic_minimum(point: Point, l1: Array, engine: Engine) -> Array:
+def quadratic_minimum(point: Point, l1: Array, l2: Any, sample: Part) -> Array:
     """Coordinate descent finds which coefficients are zero. It crawls on correlated columns, so
     the working set of the others is then solved for directly, as far as their signs hold."""
     coef = point.coef.copy()
@@ -121,22 +122,50 @@ def quadratic_minimum(point: Point, l1: Array, engine: Engine) -> Array:
     hessian = hessian if hessian.flags.f_contiguous else hessian.T
     if not l1.any():
         return coef - Cholesky(hessian, 1e-14).solve(gradient)
-    descend = partial(engine.module.descend_coordinates, hessian, l1, 50, coef, gradient)
+    descend = partial(sample.engine.module.descend_coordinates, hessian, l1, 50, coef, gradient)
     solved = False
-    for _ in range(200):
+    for _ in range(_MOST_ROUNDS):
         if descend() == 0 and solved:
             break
         # Signs may change again after a quiet sweep, and sweeps are cheap beside a factoring.
         for _ in range(np.count_nonzero(coef) // 32):
             descend()
-        working = np.flatnonzero((coef != 0) | (l1 == 0))
-        columns, now = hessian[:, working], coef[working]
-        step = -Cholesky(columns[working], 1e-14).solve(
-            gradient[working] + l1[working] * np.sign(now)
-        )
-        room = np.where((now * step < 0) & (l1[working] > 0), -now / step, np.inf)
-        length = min(room.min(), 1.0)
-        coef[working] = np.where(room <= length, 0, now + length * step)
-        gradient += columns @ (coef[working] - now)
-        solved = length == 1
+        if sample.blocks > 1:
+            shift = _common_shift(*(v.reshape(sample.blocks, -1) for v in (coef, l1, l2)))
+            coef -= shift
+            gradient -= hessian @ shift
+        solved = _solve_nonzero(hessian, l1, coef, gradient)
     return coef
+
+
+def _common_shift(coef: Array, l1: Array, l2: Array) -> Array:
+    """Shifting a term alike in every class changes only its penalty, so the Hessian is singular
+    that way. The best shift is a median of the coefficients and of the points where the ridge
+    would balance each count of signs."""
+    classes = len(coef)
+    signs = np.linspace(-1, 1, classes + 1)[:, None]
+    balances = coef.mean(axis=0) + signs * l1[0] / np.maximum(l2[0], 1e-200)
+    return np.tile(np.sort(np.vstack([coef, balances]), axis=0)[classes] * (l1[0] > 0), classes)
+
+
+def _solve_nonzero(hessian: Array, l1: Array, coef: Array, gradient: Array) -> bool:
+    """Minimises over the nonzero terms, in place, and says whether it did so accurately. A term
+    that reaches zero is pinned there: to let it back in before the others adjust would zigzag."""
+    working = np.flatnonzero((coef != 0) | (l1 == 0))
+    if not len(working):
+        return True
+    columns, now = hessian[:, working], coef[working]
+    factor, signs = Cholesky(columns[working], 1e-14), np.sign(now) * (l1[working] > 0)
+    step = -factor.solve(gradient[working] + l1[working] * signs)
+    pins: dict[int, Array] = {}  # How the free terms follow when each pinned one moves by 1.
+    while (room := np.where(signs * step < 0, -now / step, np.inf)).min() < 1:
+        j = int(room.argmin())
+        now += room[j] * step
+        follow = factor.solve(np.eye(1, len(now), j)[0])
+        for i, earlier in pins.items():
+            follow -= follow[i] * earlier
+        now[j], pins[j] = 0, follow / follow[j]
+        step = (1 - room[j]) * (step - step[j] * pins[j])
+    gradient += columns @ (now + step - coef[working])
+    coef[working] = now + step
+    return factor.regular or not pins

@@ -12,7 +12,7 @@ import numpy as np
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
 from fastlogit.solvers.conjugate import Preconditioner, allowed_signs, conjugate_step
-from fastlogit.solvers.newton import first_point
+from fastlogit.solvers.newton import first_point, newton
 from fastlogit.solvers.objective import Objective, Point
 from fastlogit.solvers.proximal import Proximal
 from fastlogit.solvers.rows import Part, Rows
@@ -49,7 +49,9 @@ class _Lasso(Objective):
 
 
 def hessian_free(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
-    assert isinstance(rows, Part)
+    assert isinstance(rows, Part) and settings.l2 is not None
+    if settings.l2.ndim == 2:  # A direct solve met collinear terms, and the basis has changed.
+        return newton(rows, baseline, settings)
     objective, run = _Lasso(rows, settings, baseline.total_weight), Run(settings)
     with np.errstate(all="ignore"), serial_blas():
         start = first_point(objective, baseline, run, hessian=False)
@@ -71,6 +73,7 @@ def _descend(
             reason, coef = _solve_within(part, baseline, settings, point.coef, slots)
             point = objective.at(coef)
             if reason != Stop.CONVERGED:
+                run.record(point.coef, point.loss)
                 return Stop(reason), point
             done = _only_rounding(point.gradient, settings, ~np.tile(slots, part.blocks))
         else:
@@ -139,7 +142,7 @@ def _solve_within(
         max_iter=100,
         watch=None,
     )
-    summary = Proximal()(
+    summary = (newton if settings.l1 is None else Proximal())(
         part.select(slots), baseline._replace(coef=coef[inside], loss=math.inf), narrow
     )
     coef = np.zeros(len(coef))
