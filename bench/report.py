@@ -36,7 +36,7 @@ def table(rows: list[Row], other_isa: str | None) -> str:
             cells.append(f"{ratio(row, 'other_isa'):.1f}x" if peer else "")
         missed = peer and row["target"] and ratio(row) < row["target"]
         lines.append(
-            [*cells, f"{row['target']:g}x{', missed' * bool(missed)}" if row["target"] else ""]
+            [*cells, f"{row['target']:.2g}x{', missed' * bool(missed)}" if row["target"] else ""]
         )
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
@@ -45,7 +45,7 @@ def chart(rows: list[Row], path: Path) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    rows = [row for row in reversed(rows) if row["peer"]]
+    rows = [row for row in reversed(rows) if row["peer"] and "fastlogit" not in row["peer"]["name"]]
     ratios = [ratio(row) for row in rows]
     figure = Figure(figsize=(9, 1 + 0.27 * len(rows)), layout="constrained")
     ax = figure.subplots()

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 import fastlogit as fl
-from support import with_ones
+from support import mp_answer, with_ones
 
 LONG = np.longdouble
 STORAGES = ["array"] * 4 + ["float32", "frame", "sparse", "batches"]
@@ -91,6 +91,7 @@ def orthonormal(A, weights):
     return Q, T
 
 
+@np.errstate(all="ignore")
 def check_optimum(X, y, coef, weights, offset, l2):
     """Newton's method in extended precision must find nothing left to do. Reaching a point where
     its step moves no row far also proves that these rows are not separated."""
@@ -102,8 +103,14 @@ def check_optimum(X, y, coef, weights, offset, l2):
         Q, T = orthonormal(np.vstack([A, prior]), np.append(weights * p * q, np.ones(len(prior))))
         step = T @ (np.append(weights * (y * q - (1 - y) * p), -prior @ b) @ Q)
         b = b + step
-    assert l2 or np.abs(A @ step)[np.abs(z) < 700].max(initial=0) < 0.1, "no optimum nearby"
-    error = np.abs(b - coef) / np.sqrt((T**2).sum(axis=1) * weights.mean())
+    std_err = np.sqrt((T**2).sum(axis=1))
+    if not (l2 or np.abs(A @ step)[~(np.abs(z) > 700)].max(initial=0) < 0.1):
+        # A term that rests on rows far in the tails needs more digits.
+        before, (b, std_err, _) = (
+            mp_answer(with_ones(X), y, coef, k, weights, offset) for k in (2, 3)
+        )
+        assert np.abs(with_ones(X) @ (b - before.coef)).max() < 0.1, "no optimum nearby"
+    error = np.abs(b - coef) / (std_err * np.sqrt(weights.mean()))
     assert error.max() < 1e-4, f"{error.max():.1e} standard errors off"
 
 

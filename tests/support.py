@@ -92,8 +92,8 @@ def assert_matches(model, answer, keep=slice(None)):
 
 
 def mp_sums(A, y, b, weights=None, offset=None):
-    """The log-likelihood, its gradient and its Hessian, to 60 digits."""
-    with mpmath.workdps(60):
+    """The log-likelihood, its gradient and its Hessian, to 350 digits, which cover any float64 curvature."""
+    with mpmath.workdps(350):
         A, b = mpmath.matrix(A.tolist()), mpmath.matrix(list(b))
         value, gradient, hessian = 0, mpmath.zeros(A.cols, 1), mpmath.zeros(A.cols)
         for i in range(A.rows):
@@ -107,12 +107,12 @@ def mp_sums(A, y, b, weights=None, offset=None):
         return value, gradient, hessian
 
 
-def mp_answer(A, y, b, steps=3):
+def mp_answer(A, y, b, steps=3, weights=None, offset=None):
     """The optimum to many digits, by Newton steps from a point near it."""
-    with mpmath.workdps(60):
+    with mpmath.workdps(350):
         b = mpmath.matrix(list(b))
         for _ in range(steps):
-            value, gradient, hessian = mp_sums(A, y, b)
+            value, gradient, hessian = mp_sums(A, y, b, weights, offset)
             covariance = (-hessian) ** -1
             b += covariance * gradient
         std_err = [float(mpmath.sqrt(covariance[j, j])) for j in range(len(b))]

@@ -9,14 +9,13 @@ import numpy as np
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array, check_amount, check_choice, check_count
 from fastlogit.data.arrays import as_coefficients
-from fastlogit.data.dataset import read_dataset
+from fastlogit.data.dataset import is_in_parts, read_dataset
 from fastlogit.inference.covariance import KINDS
+from fastlogit.inference.predictor import Placement, reported
 from fastlogit.parts.rows import problem_in_parts
-from fastlogit.parts.sources import is_in_parts
 from fastlogit.progress import Progress
 from fastlogit.results.build import build_fit
 from fastlogit.results.fit import Fit
-from fastlogit.results.predictor import Placement, reported
 from fastlogit.results.record import Method
 from fastlogit.small import is_small_and_plain, small_fit
 from fastlogit.solvers.choice import choose_solver

@@ -12,10 +12,10 @@ from fastlogit.common import Array, check_amount, check_count, frozen
 from fastlogit.data.arrays import as_numbers
 from fastlogit.data.dataset import read_dataset
 from fastlogit.data.folds import fold_counts
+from fastlogit.inference.predictor import Placement
 from fastlogit.progress import Progress
 from fastlogit.results.build import build_fit
 from fastlogit.results.fit import Fit
-from fastlogit.results.predictor import Placement
 from fastlogit.results.record import Method
 from fastlogit.solvers.newton import newton
 from fastlogit.solvers.optimum import Optimum

@@ -10,7 +10,7 @@ from fastlogit.backends import choose_engine
 from fastlogit.common import Array, check_amount, check_count, frozen
 from fastlogit.data.dataset import read_dataset
 from fastlogit.data.outcome import require_every_class, totals
-from fastlogit.results.predictor import Placement, Predictor, labels
+from fastlogit.inference.predictor import Placement, Predictor, labels
 from fastlogit.solvers.rows import Part
 from fastlogit.warnings import ConvergenceWarning
 

@@ -9,8 +9,8 @@ from fastlogit.backends import Engine
 from fastlogit.common import Array
 from fastlogit.data.encoding import MatrixEncoding
 from fastlogit.data.labels import ZERO_ONE, checksum, zero_or_one
+from fastlogit.inference.predictor import Placement, Predictor
 from fastlogit.results.fit import Fit
-from fastlogit.results.predictor import Placement, Predictor
 from fastlogit.results.record import Covariance, Descent, Method, Statistics
 from fastlogit.solvers.optimum import HUGE_INTERCEPT
 

@@ -36,6 +36,11 @@ class _Predictors(NamedTuple):
     table: Table | None = None
 
 
+def is_in_parts(X: Any) -> bool:
+    """Whether it is `Batches` or a Dask collection."""
+    return hasattr(type(X), "__dask_graph__") or hasattr(type(X), "make_iterator")
+
+
 def read_dataset(
     X: Any,
     y: Any,
@@ -55,11 +60,7 @@ def read_dataset(
     """`X` and `y` may be a formula and its data. Given `known` and `classes` are not learned."""
     if X is None or y is None:
         raise ValueError("give the predictors X and the response y, or a formula and its data")
-    if any(
-        hasattr(type(v), "__dask_graph__") or hasattr(v, "make_iterator")
-        for v in (X, y)
-        if type(v) is not np.ndarray
-    ):
+    if is_in_parts(X) or is_in_parts(y):
         raise ValueError("this needs the data in memory: only fit and predictions take it in parts")
     check_choice("intercept", intercept, (True, False))
     check_choice("multinomial", multinomial, (True, False))

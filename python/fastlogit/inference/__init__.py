@@ -1,1 +1,1 @@
-"""Covariances, tests, intervals and effects."""
+"""Predictions, covariances, tests, intervals and effects."""

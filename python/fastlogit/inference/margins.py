@@ -11,7 +11,7 @@ from fastlogit.data.dataset import Dataset
 from fastlogit.data.design import Design
 from fastlogit.data.encoding import TableEncoding, Variable, categories_of
 from fastlogit.data.table import Table
-from fastlogit.results.predictor import Predictor
+from fastlogit.inference.predictor import Predictor
 
 
 class Margins:

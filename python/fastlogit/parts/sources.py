@@ -26,11 +26,10 @@ class Batches:
     def __init__(self, make_iterator: Callable[[], Iterable[Any]]) -> None:
         if not callable(make_iterator):
             raise ValueError("Batches needs a function that makes a new iterator for each pass")
-        self.make_iterator = make_iterator
+        self._make_iterator = make_iterator
 
-
-def is_in_parts(X: Any) -> bool:
-    return isinstance(X, Batches) or hasattr(type(X), "__dask_graph__")
+    def make_iterator(self) -> Iterable[Any]:
+        return self._make_iterator()
 
 
 class BatchSource:

@@ -1,1 +1,1 @@
-"""The fitted model: its figures, predictions, summary and stored form."""
+"""The fitted model: its figures, summary and stored form."""

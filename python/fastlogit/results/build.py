@@ -3,9 +3,9 @@
 import numpy as np
 
 from fastlogit.inference.covariance import covariance_root
+from fastlogit.inference.predictor import Placement, Predictor, reported
 from fastlogit.results.diagnosis import Diagnosis, diagnose
 from fastlogit.results.fit import Fit
-from fastlogit.results.predictor import Placement, Predictor, reported
 from fastlogit.results.record import Covariance, Descent, Method, Statistics
 from fastlogit.solvers.optimum import Optimum
 from fastlogit.solvers.problem import Problem

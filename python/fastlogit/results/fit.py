@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from fastlogit.common import Array, check_amount, frozen
+from fastlogit.data.dataset import is_in_parts
 from fastlogit.inference import revisit, wald
-from fastlogit.parts.sources import is_in_parts, map_rows
+from fastlogit.inference.predictor import Predictor, labels, reported
+from fastlogit.parts.sources import map_rows
 from fastlogit.results import state
-from fastlogit.results.predictor import Predictor, labels, reported
 from fastlogit.results.record import Covariance, Descent, Method, Statistics
 from fastlogit.results.summary import Summary, table
 from fastlogit.warnings import FitWarning

@@ -15,7 +15,7 @@ from fastlogit.common import Array, listing
 from fastlogit.data.effects import Coding, Effect
 from fastlogit.data.encoding import Encoding, MatrixEncoding, TableEncoding, Variable
 from fastlogit.data.expressions import Expressions
-from fastlogit.results.predictor import Predictor
+from fastlogit.inference.predictor import Predictor
 from fastlogit.results.record import Covariance, Descent, Method, Statistics
 from fastlogit.solvers.separation import Boundary
 

@@ -13,7 +13,7 @@ from fastlogit.common import Array, check_amount, check_choice
 from fastlogit.data.design import Design
 from fastlogit.data.encoding import MatrixEncoding, matrix_design
 from fastlogit.data.table import is_table
-from fastlogit.results.predictor import Predictor
+from fastlogit.inference.predictor import Predictor
 from fastlogit.sklearn.training import Training, read_targets, read_weights, with_class_weight
 
 SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")

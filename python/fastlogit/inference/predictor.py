@@ -19,6 +19,8 @@ from fastlogit.solvers.rows import Part
 from fastlogit.solvers.separation import Boundary
 
 _NO_OUTCOME = np.zeros(0, bool)
+# The complete rows, every row's offset, and which rows are complete if not all.
+_Read = tuple[Design, Array | None, Array | None]
 
 
 class Placement(NamedTuple):
@@ -65,21 +67,9 @@ class Predictor:
         if offset is not None:
             require_same_index({"X": X, "offset": offset})
         if isinstance(self.encoding, TableEncoding):
-            X = table = self.encoding.table(X)
-            if offset is None and isinstance(self.offset, str):
-                offset = self.offset
-            offset = self._offset(
-                table.series(offset) if isinstance(offset, str) else offset, table.rows
-            )
-            kept = self._kept(lambda: table.incomplete_rows(self.encoding.sources), offset)  # type: ignore[union-attr]
-            design = self.encoding.design(
-                X if kept is None else table.select(self.encoding.sources, np.flatnonzero(kept))
-            )
+            design, offset, kept = self._read_table(self.encoding, X, offset)
         else:
-            design = self.encoding.design(X)
-            offset = self._offset(offset, design.rows)
-            kept = self._kept(design.incomplete_rows, offset)
-            design = design if kept is None else design.take(np.flatnonzero(kept))
+            design, offset, kept = self._read_matrix(X, offset)
         if kept is None:
             return compute(self.part(design, offset))
         found = compute(self.part(design, None if offset is None else offset[kept]))
@@ -105,6 +95,23 @@ class Predictor:
             values[side > tolerance] = 1 if probability else np.inf
             values[side < -tolerance] = 0 if probability else -np.inf
         return values
+
+    def _read_table(self, encoding: TableEncoding, X: Any, offset: Any) -> _Read:
+        table = encoding.table(X)
+        if offset is None and isinstance(self.offset, str):
+            offset = self.offset
+        offset = self._offset(
+            table.series(offset) if isinstance(offset, str) else offset, table.rows
+        )
+        kept = self._kept(lambda: table.incomplete_rows(encoding.sources), offset)
+        complete = table if kept is None else table.select(encoding.sources, np.flatnonzero(kept))
+        return encoding.design(complete), offset, kept
+
+    def _read_matrix(self, X: Any, offset: Any) -> _Read:
+        design = self.encoding.design(X)
+        offset = self._offset(offset, design.rows)
+        kept = self._kept(design.incomplete_rows, offset)
+        return design if kept is None else design.take(np.flatnonzero(kept)), offset, kept
 
     def _offset(self, offset: Any, rows: int) -> Array | None:
         if offset is None:
