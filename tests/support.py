@@ -92,7 +92,7 @@ def assert_matches(model, answer, keep=slice(None)):
 
 
 def mp_sums(A, y, b, weights=None, offset=None):
-    """The log-likelihood, its gradient and its Hessian, to 350 digits, which cover any float64 curvature."""
+    """The log-likelihood, its gradient and its Hessian, to 350 digits."""
     with mpmath.workdps(350):
         A, b = mpmath.matrix(A.tolist()), mpmath.matrix(list(b))
         value, gradient, hessian = 0, mpmath.zeros(A.cols, 1), mpmath.zeros(A.cols)

@@ -20,7 +20,7 @@ class Optimum:
     """`summary` is the last solver run, in the coordinates of `basis.rows`."""
 
     def __init__(self, solver: Solver, rows: Rows, baseline: Baseline, settings: Settings) -> None:
-        self._solver, self._baseline, self._settings = solver, baseline, settings
+        self._solver, self._baseline = solver, baseline
         several = rows.sample.blocks > 1
         self.basis = Basis(rows, () if rows.sample.design.intercept else (0,))
         self.aliased: tuple[int, ...] = ()
@@ -29,7 +29,7 @@ class Optimum:
         self.penalised = penalised = settings.l2 is not None
         if penalised:
             settings = settings._replace(pivot_floor=0 if several else 1e-11, suspect_below=0)
-        self.summary = solver(rows, baseline, settings)
+        self._settings, self.summary = settings, solver(rows, baseline, settings)
         self.objectives, self.seconds, self.path = self.summary[-3:]
         if self.summary.stop == Stop.SINGULAR or (not penalised and self._huge_intercept()):
             self._remove_collinearity()
@@ -89,7 +89,7 @@ class Optimum:
             null = null / np.where(norms > 0, norms, 1)
             matrix = matrix - null @ np.linalg.lstsq(root * null, root * matrix, rcond=None)[0]
         basis.matrix = matrix
-        self._settings = self._settings._replace(l2=matrix.T * l2 @ matrix, suspect_below=0)
+        self._settings = self._settings._replace(l2=matrix.T * l2 @ matrix)
 
     @serial_blas()
     def _remove_separation(self) -> None:
