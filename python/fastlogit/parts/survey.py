@@ -37,7 +37,7 @@ class Counts(NamedTuple):
 
 class _Found(NamedTuple):
     counts: Counts
-    spread: Any = None  # A chunk of every `stride`-th row.
+    spread: Any = None  # A chunk of one row in `stride`.
     stride: int = 1
     carriers: Any = None  # A chunk with a row for each label and level.
 
@@ -64,7 +64,7 @@ class Survey:
             stride *= 2
         return _Found(
             Counts(before, rows),
-            _taken(chunk, np.arange(0, rows, stride)),
+            _thinned(chunk, stride, rows),
             stride,
             self._carriers(chunk),
         )
@@ -79,7 +79,7 @@ class Survey:
         thinned = [
             side.spread
             if side.stride == stride
-            else _taken(side.spread, np.arange(0, _length(side.spread), stride // side.stride))
+            else _thinned(side.spread, stride // side.stride, counts.rows)
             for side in (left, right)
         ]
         return _Found(
@@ -162,6 +162,13 @@ def _room(chunk: Chunk) -> float:
     X = chunk.X
     width = len(X.names) if isinstance(X, Table) else X.size / max(X.shape[0], 1)
     return min(_SAMPLE_ROWS, _SAMPLE_VALUES / max(width, 1))
+
+
+def _thinned(chunk: Chunk, stride: int, seed: int) -> Chunk:
+    """One row from each run of `stride`, at random, since the data may have a period."""
+    firsts = np.arange(0, rows := _length(chunk), stride)
+    within = np.random.default_rng(seed).integers(stride, size=len(firsts))
+    return _taken(chunk, np.minimum(firsts + within, rows - 1))
 
 
 def _taken(chunk: Chunk, rows: Array) -> Chunk:
