@@ -25,7 +25,13 @@ class Team {
       : size_(std::max(size, 1)), check_(std::move(check)) {}
 
   ~Team() {
+    if (helpers_.empty()) return;
     announce([&] { closing_ = true; });
+    spin_until([&] { return left_ == int(helpers_.size()); }, std::chrono::microseconds(60));
+    announce([&] {
+      for (std::size_t k = 0; k < helpers_.size(); ++k)
+        if (!gone_[k]) move(helpers_[k], true);
+    });
     for (std::thread& helper : helpers_) helper.join();
   }
 
@@ -38,8 +44,9 @@ class Team {
       for (Index index = 0; index < count && proceed(0); ++index) task(index, 0);
       return;
     }
+    gone_.resize(size_);
     for (int member = int(helpers_.size()) + 1; member < std::min<Index>(size_, count); ++member)
-      move_away(helpers_.emplace_back([this, member] { serve(member); }));
+      move(helpers_.emplace_back([this, member] { serve(member); }), false);
     announce([&] { task_ = &task, count_ = count, next_ = 0; });
     work(0);
     wait([&] { return busy_ == 0; }, [&] { task_ = nullptr; });
@@ -58,15 +65,17 @@ class Team {
  private:
   static constexpr std::chrono::milliseconds check_interval{50};
 
-  // In a virtual machine, Linux takes a sleeping CPU for a busy one, and leaves a new thread
-  // waiting behind its parent for milliseconds. This moves it, and then frees it again.
-  static void move_away([[maybe_unused]] std::thread& helper) {
+  // Moves a helper to this thread's CPU, or off it, and then frees it again. Linux would leave a
+  // new one waiting behind its parent for milliseconds in a virtual machine, and one that has only
+  // to end waiting behind a spinning BLAS thread.
+  static void move([[maybe_unused]] std::thread& helper, [[maybe_unused]] bool here) {
 #if defined(__GLIBC__)
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-    cpu_set_t others = allowed;
-    CPU_CLR(sched_getcpu(), &others);
-    pthread_setaffinity_np(helper.native_handle(), sizeof others, &others);
+    cpu_set_t wanted = allowed;
+    CPU_CLR(sched_getcpu(), &wanted);
+    if (here) CPU_XOR(&wanted, &wanted, &allowed);
+    pthread_setaffinity_np(helper.native_handle(), sizeof wanted, &wanted);
     pthread_setaffinity_np(helper.native_handle(), sizeof allowed, &allowed);
 #endif
   }
@@ -74,7 +83,7 @@ class Team {
   void serve(int member) {
     for (bool closing = false;;) {
       wait([&] { return closing_ || next_ < count_; }, [&] { closing = closing_, ++busy_; });
-      if (closing) return;
+      if (closing) return announce([&] { gone_[member - 1] = true, ++left_; });
       work(member);
       announce([&] { --busy_; });
     }
@@ -96,11 +105,16 @@ class Team {
     changed_.notify_all();
   }
 
+  template <class Ready>
+  static void spin_until(Ready ready, std::chrono::microseconds patience) {
+    for (const auto end = Clock::now() + patience; !ready() && Clock::now() < end;)
+      std::this_thread::yield();
+  }
+
   // Spins before it sleeps: waking a thread takes longer than the gap between two passes.
   template <class Ready, class Then>
   void wait(Ready ready, Then then) {
-    const auto patience = Clock::now() + std::chrono::microseconds(300);
-    while (!ready() && Clock::now() < patience) std::this_thread::yield();
+    spin_until(ready, std::chrono::microseconds(300));
     std::unique_lock<std::mutex> lock(mutex_);
     changed_.wait(lock, ready);
     then();
@@ -111,11 +125,12 @@ class Team {
   std::function<void()> check_;
   Clock::time_point next_check_ = Clock::now() + check_interval;
   std::vector<std::thread> helpers_;
+  std::vector<bool> gone_;
   std::mutex mutex_;
   std::condition_variable changed_;
   const std::function<void(Index, int)>* task_ = nullptr;
   std::atomic<Index> count_{0}, next_{0};
-  std::atomic<int> busy_{0};
+  std::atomic<int> busy_{0}, left_{0};
   std::atomic<bool> closing_{false}, failed_{false};
   std::exception_ptr failure_;
 };
