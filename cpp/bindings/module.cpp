@@ -4,7 +4,7 @@
 #include "fastlogit/model/perceptron.hpp"
 #include "fastlogit/model/predict.hpp"
 #include "fastlogit/model/products.hpp"
-#include "fastlogit/solvers/coordinate_descent.hpp"
+#include "fastlogit/solvers/proximal.hpp"
 #include "views.hpp"
 
 namespace fastlogit::bindings {
@@ -98,8 +98,8 @@ Vector class_product(const Kernel& kernel, py::handle probabilities, py::handle 
   });
 }
 
-Vector diagonal(const Kernel& kernel, py::handle weights) {
-  return kernel.run([w = column(weights)](Sweep& sweep) { return squares(sweep, w); });
+Matrix column_moments(const Kernel& kernel, py::handle weights) {
+  return kernel.run([w = column(weights)](Sweep& sweep) { return moments(sweep, w); });
 }
 
 py::array forms(const Kernel& kernel, const Eigen::Ref<const Matrix>& form) {
@@ -133,6 +133,7 @@ NewtonOptions newton_options(py::handle settings) {
   read("tol", options.tol);
   read("max_iter", options.max_iter);
   read("start", options.start);
+  read("l1", options.l1);
   read("l2", options.l2);
   read("gauge", options.gauge);
   read("held", options.held);
@@ -143,7 +144,9 @@ NewtonOptions newton_options(py::handle settings) {
   return options;
 }
 
-py::tuple solve(const Kernel& kernel, py::handle outcome, py::handle null, py::handle settings) {
+// With a memory, by proximal Newton.
+py::tuple solve(const Kernel& kernel, py::handle outcome, py::handle null, py::handle settings,
+                Memory* memory) {
   const NewtonOptions options = newton_options(settings);
   const Baseline baseline{null.attr("coef").cast<Vector>(), null.attr("loss").cast<double>(),
                           null.attr("total_weight").cast<double>()};
@@ -157,9 +160,13 @@ py::tuple solve(const Kernel& kernel, py::handle outcome, py::handle null, py::h
       py::gil_scoped_acquire gil;
       watch(iteration, objective);
     };
-  Summary summary = kernel.with_model(
-      outcome, event_rate, Passes::with_matrices,
-      [&](Evaluator&& model) { return minimize(model, baseline, options, watcher); });
+  Summary summary =
+      kernel.with_model(outcome, event_rate, Passes::with_matrices, [&](Evaluator&& model) {
+        if (!memory) return minimize(model, baseline, options, watcher);
+        const Objective objective(model, options, baseline.total_weight);
+        Run run(objective, watcher);
+        return Proximal(objective, *memory).minimize(baseline, run);
+      });
   const auto or_none = [](auto& array) {
     return array.size() ? py::cast(std::move(array)) : py::none();
   };
@@ -245,12 +252,13 @@ void define(py::module_& module) {
       .def("predict_classes", class_predictions)
       .def("hessian_product", product)
       .def("softmax_product", class_product)
-      .def("squares", diagonal)
+      .def("moments", column_moments)
       .def("quadratic_forms", forms)
       .def("longest_row", [](const Kernel& k) { return k.run(longest_row); })
       .def("group_sums", sums_by_group)
       .def("perceptron_epoch", perceptron)
       .def("minimize", solve);
+  py::class_<Memory>(module, "Memory", py::module_local()).def(py::init());
   module.def("fit_matrix", fit_matrix);
   module.def("sigmoid", elementwise<simd::sigmoid>);
   module.def("log_sigmoid", elementwise<simd::log_sigmoid>);

@@ -67,6 +67,8 @@ class Walker:
         if settings.l2 is None:
             return self.alone(0, 0)
         optimum = self.problem.solve(self._solver, settings._replace(start=self._start))
+        if not l1 and optimum.summary.stop != Stop.CONVERGED:  # It cannot change the basis.
+            optimum = self.alone(0, l2)
         self._start = optimum.coef
         return optimum
 

@@ -65,7 +65,8 @@ void sums(const Design& design, const Matrix& X, const std::string& storage) {
   expect(near(found.hessian, hessian), name + "Hessian");
   expect(near(model.evaluate(b, {Curvature::rough}, {}).hessian, hessian, 1e-5), name + "float32");
   expect(near(hessian_product(sweep, {curvature.data()}, b), hessian * b), name + "product");
-  expect(near(squares(sweep, {curvature.data()}), hessian.diagonal()), name + "diagonal");
+  expect(near(moments(sweep, {curvature.data()}).row(1).transpose(), hessian.diagonal()),
+         name + "diagonal");
 
   Vector forms(A.rows()), two_classes = Vector::Zero(2 * b.size());
   quadratic_forms(sweep, hessian, forms.data());

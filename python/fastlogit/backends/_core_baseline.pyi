@@ -15,9 +15,13 @@ log_loss = _backend.log_loss
 descend_coordinates = _backend.descend_coordinates
 compiler: str
 
+class Memory: ...
+
 class _Kernel(contract.Kernel, Protocol):
-    def minimize(self, outcome: Outcome, null: Baseline, settings: Settings) -> tuple[Any, ...]:
-        """The fields of a `Summary`."""
+    def minimize(
+        self, outcome: Outcome, null: Baseline, settings: Settings, memory: Memory | None
+    ) -> tuple[Any, ...]:
+        """The fields of a `Summary`. With a memory, by proximal Newton."""
 
 def Kernel(design: Design, scaling: contract.Scaling | None, threads: int) -> _Kernel: ...
 def fit_matrix(

@@ -35,8 +35,8 @@ class Kernel(Protocol):
     def softmax_product(self, probabilities: Array, weights: Array | None, v: Array) -> Array:
         """The multinomial Hessian times v."""
 
-    def squares(self, weights: Array | None) -> Array:
-        """The diagonal of X' diag(weights) X."""
+    def moments(self, weights: Array | None) -> Array:
+        """Each term's weighted sum, and below it its weighted sum of squares."""
 
     def quadratic_forms(self, form: Array) -> Array:
         """x' C x for each row, with C symmetric."""

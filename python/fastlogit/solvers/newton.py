@@ -28,7 +28,7 @@ def newton(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
     diagonal_penalty = settings.l2 is None or settings.l2.ndim == 1
     if isinstance(rows, Part) and rows.engine.kind == "cpp" and diagonal_penalty:
         kernel: Any = rows.kernel
-        return Summary(*kernel.minimize(rows.outcome, baseline, settings))
+        return Summary(*kernel.minimize(rows.outcome, baseline, settings, None))
     with np.errstate(all="ignore"), serial_blas():
         objective = Objective(rows, settings, baseline.total_weight)
         run = Run(settings)

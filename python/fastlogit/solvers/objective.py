@@ -37,8 +37,19 @@ class Objective:
             settings = settings._replace(l2=settings.l2 * share)
         self.rows, self.settings, self.total_weight = rows, settings, total_weight
 
-    def penalty(self, coef: Array) -> float:
-        return 0.0 if self.settings.l2 is None else float(coef @ self.pull(coef)) / 2
+    @property
+    def free(self) -> Array:
+        """Which coefficients may move."""
+        free = np.ones(self.rows.sample.size, bool)
+        free[list(self.settings.held)] = False
+        return free
+
+    def penalty(self, coef: Array, pull: Array | None = None) -> float:
+        l1, l2 = self.settings.l1, self.settings.l2
+        smooth = (
+            0.0 if l2 is None else float(coef.dot(self.pull(coef) if pull is None else pull)) / 2
+        )
+        return smooth if l1 is None else smooth + float(l1.dot(np.abs(coef)))
 
     def pull(self, coef: Array) -> Array:
         """The gradient of the penalty's smooth part, which is linear."""
@@ -64,8 +75,9 @@ class Objective:
         l2 = self.settings.l2
         gauge = self.settings.gauge
         hessian = sums.hessian
-        gradient = sums.gradient + self.pull(coef)
-        gradient[list(self.settings.held)] *= 0  # A NaN in a held column still shows.
+        gradient = sums.gradient + (pull := self.pull(coef))
+        if held := self.settings.held:
+            gradient[list(held)] *= 0  # A NaN in a held column still shows.
         if hessian is not None:
             if l2 is not None and l2.ndim == 1:
                 hessian[np.diag_indices(len(l2))] += l2
@@ -74,7 +86,7 @@ class Objective:
             if gauge is not None:
                 hessian += np.tile(np.diag(gauge), [len(coef) // len(gauge)] * 2)
             self.hold(hessian)
-        return Point(coef, sums.loss + self.penalty(coef), gradient, hessian)
+        return Point(coef, sums.loss + self.penalty(coef, pull), gradient, hessian)
 
     def hold(self, hessian: Array) -> None:
         if held := list(self.settings.held):

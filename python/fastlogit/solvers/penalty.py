@@ -8,7 +8,7 @@ import numpy as np
 from fastlogit.common import Array, check_choice, listing
 from fastlogit.data.arrays import as_numbers
 from fastlogit.data.encoding import Encoding, terms_of
-from fastlogit.solvers.rows import Part, Rows
+from fastlogit.solvers.rows import Rows
 from fastlogit.solvers.task import Settings
 
 
@@ -41,7 +41,9 @@ class Penalty:
             return settings
         # The penalty treats the classes alike, so none is a reference.
         if self._squares is None:
-            self._squares = self._rows.total(lambda part: part.kernel.squares(part.outcome.weights))
+            self._squares = self._rows.total(
+                lambda part: part.kernel.moments(part.outcome.weights)[1]
+            )
             dense = self._squares[: sample.design.dense_size]
             np.minimum(dense, 100 * dense[0], out=dense)  # An outlier's would swamp the Hessian.
         gauge = 0.25 * self._squares / sample.blocks**2 * ((self.factors == 0) | (l1 == 0))
@@ -51,15 +53,9 @@ class Penalty:
 
 def _spreads(rows: Rows) -> Array:
     """Weighted standard deviations. A constant column counts as having its own units."""
-
-    def moments(part: Part) -> tuple[Array, Array]:
-        weights = part.outcome.weights
-        ones = np.broadcast_to(1.0, part.design.rows)
-        return part.transposed(
-            ones if weights is None else weights
-        ), part.with_summed_entries().kernel.squares(weights)
-
-    sums, squares = rows.total(moments)
+    sums, squares = rows.total(
+        lambda part: part.with_summed_entries().kernel.moments(part.outcome.weights)
+    )
     variance = squares / sums[0] - (sums / sums[0]) ** 2
     centre, scale = rows.sample.scaling
     varies = variance > 1e-14 * squares / sums[0] + (1e-14 * centre / scale) ** 2

@@ -26,8 +26,14 @@ class Proximal:
     def __init__(self) -> None:
         self.coef = np.zeros(0)
         self.sums = Sums(math.nan, np.zeros(0), None)
+        self._in_core: Any = None
 
     def __call__(self, rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
+        if isinstance(rows, Part) and rows.engine.kind == "cpp":
+            core: Any = rows.engine.module
+            kernel: Any = rows.kernel
+            self._in_core = self._in_core or core.Memory()
+            return Summary(*kernel.minimize(rows.outcome, baseline, settings, self._in_core))
         with np.errstate(all="ignore"), serial_blas():
             objective = _Remembering(self, rows, settings, baseline.total_weight)
             run = Run(settings)
@@ -50,7 +56,12 @@ class Proximal:
             if not (point.finite and np.isfinite(self.sums.hessian).all()):
                 return run.stop(Stop.NOT_FINITE, point.coef, self.sums.loss)
             smooth = objective.smooth()
-            target = quadratic_minimum(smooth, l1, settings.l2, sample)
+            if settings.l1 is not None:
+                target = quadratic_minimum(smooth, l1, settings.l2, sample)
+            elif (factor := Cholesky(smooth.hessian, max(settings.pivot_floor, 1e-14))).regular:
+                target = point.coef - factor.solve(smooth.gradient)
+            else:
+                return run.stop(Stop.STALLED, point.coef, self.sums.loss)
             step = target - point.coef
             squared = max(float(step @ smooth.hessian @ step), 0)
             decrement = math.sqrt(squared / objective.total_weight)
@@ -95,9 +106,6 @@ class _Remembering(Objective):
         self.solver = solver
         self.l1 = np.zeros(rows.sample.size) if settings.l1 is None else settings.l1
 
-    def penalty(self, coef: Array) -> float:
-        return super().penalty(coef) + float(self.l1 @ np.abs(coef))
-
     def at(self, coef: Array, hessian: bool = False) -> Point:
         solver = self.solver
         if hessian or coef is not solver.coef:
@@ -120,8 +128,6 @@ def quadratic_minimum(point: Point, l1: Array, l2: Any, sample: Part) -> Array:
     gradient = point.gradient.copy()
     hessian = point.hessian
     hessian = hessian if hessian.flags.f_contiguous else hessian.T
-    if not l1.any():
-        return coef - Cholesky(hessian, 1e-14).solve(gradient)
     descend = partial(sample.engine.module.descend_coordinates, hessian, l1, 50, coef, gradient)
     solved = False
     for _ in range(_MOST_ROUNDS):

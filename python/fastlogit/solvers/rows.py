@@ -26,7 +26,7 @@ class Curvature(NamedTuple):
     """The Hessian at one point, without forming it."""
 
     product: Callable[[Array], Array]
-    diagonal: Callable[[], Array]
+    moments: Callable[[], Array]  # Each class's row for the intercept, and below it the diagonal.
     dense_blocks: Callable[[], list[Array]]  # Of the dense terms, one for each class.
 
 
@@ -136,7 +136,7 @@ class Part:
             return list(map(Part(dense, self.outcome, self.engine, scaling).gram, by_class))
 
         return Curvature(
-            product, lambda: np.concatenate(list(map(kernel.squares, by_class))), dense_blocks
+            product, lambda: np.hstack(list(map(kernel.moments, by_class))), dense_blocks
         )
 
     def evaluate(self, coef: Array, hessian: bool = False) -> Sums:
@@ -173,7 +173,8 @@ class Part:
                 [self.to_user(block) for block in np.split(standard, self.blocks)]
             )
         coef = standard / (scale if standard.ndim == 1 else scale[:, None])
-        coef[0] -= centre.dot(coef)
+        dense = self.design.dense_size  # A longer product would wake BLAS threads.
+        coef[0] -= centre[:dense].dot(coef[:dense])
         return coef[self.design.slots]
 
     def to_standard(self, by_term: Array) -> Array:

@@ -34,7 +34,7 @@ class Settings(NamedTuple):
     suspect_below: float = 1e-4
     watch: Watcher | None = None
     gauge: Array | None = None
-    l1: Array | None = None  # If set, so is `l2`. The C++ loop is never given one.
+    l1: Array | None = None  # If set, so is `l2`.
 
 
 class Stop(IntEnum):

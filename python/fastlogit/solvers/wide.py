@@ -11,10 +11,13 @@ import numpy as np
 
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
-from fastlogit.solvers.conjugate import Preconditioner, allowed_signs, conjugate_step
+from fastlogit.solvers.conjugate import allowed_signs, conjugate_step
+from fastlogit.solvers.limited_memory import limited_memory
 from fastlogit.solvers.newton import first_point, newton
 from fastlogit.solvers.objective import Objective, Point
+from fastlogit.solvers.preconditioner import Preconditioner
 from fastlogit.solvers.proximal import Proximal
+from fastlogit.solvers.row_space import row_space_start
 from fastlogit.solvers.rows import Part, Rows
 from fastlogit.solvers.task import Baseline, Run, Settings, Stop, Summary
 
@@ -36,10 +39,6 @@ def _direct_size(part: Part) -> int:
 class _Lasso(Objective):
     """The gradient is the smallest subgradient."""
 
-    def penalty(self, coef: Array) -> float:
-        l1 = self.settings.l1
-        return super().penalty(coef) + (0.0 if l1 is None else float(l1 @ np.abs(coef)))
-
     def at(self, coef: Array, hessian: bool = False) -> Point:
         point, l1 = super().at(coef), self.settings.l1
         if l1 is None:
@@ -54,8 +53,14 @@ def hessian_free(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
         return newton(rows, baseline, settings)
     objective, run = _Lasso(rows, settings, baseline.total_weight), Run(settings)
     with np.errstate(all="ignore"), serial_blas():
-        start = first_point(objective, baseline, run, hessian=False)
-        reason, point = _descend(rows, objective, baseline, start, run)
+        smooth = settings.l1 is None and settings.max_iter > 0
+        warm = row_space_start(rows, baseline, settings) if smooth else None
+        point, done = first_point(objective, baseline, run, hessian=False, warm=warm), False
+        if smooth and point.finite:
+            point, done = limited_memory(rows, objective, point, run)
+        reason, point = (
+            (Stop.CONVERGED, point) if done else _descend(rows, objective, baseline, point, run)
+        )
     return run.stop(reason, point.coef, point.loss - objective.penalty(point.coef))
 
 

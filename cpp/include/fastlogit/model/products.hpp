@@ -47,26 +47,34 @@ inline Vector softmax_product(Sweep& sweep, const double* probabilities, const C
   return product;
 }
 
-// The diagonal of X' diag(weights) X. Repeated sparse entries must have been summed.
-inline Vector squares(Sweep& sweep, const Column& weights) {
+// Each term's weighted sum, and below it its weighted sum of squares. Repeated sparse entries must
+// have been summed.
+inline Matrix moments(Sweep& sweep, const Column& weights) {
   const Layout& layout = sweep.layout;
+  const Index size = layout.vector_size;
   const Vector total =
-      sweep.sum({}, layout.vector_size, 2 * layout.product_cost(), [&](Block& block, double* sums) {
+      sweep.sum({}, 2 * size, 2 * layout.product_cost(), [&](Block& block, double* sums) {
         PerRow weight;
         row_weights(weights, block.rows, weight);
+        block.add_transposed(weight, sums);
+        double* squares = sums + size;
         const kernels::Tile<double> tile = block.pack();
         const kernels::SparseBlock sparse = block.sparse();
         for (Index i = 0; i < block.rows.count; ++i) {
+          const double w = weight[i];
           for (Index j = 0; j < layout.dense; j += simd::lanes) {
             const simd::Doubles x = simd::load(tile.data + i * tile.stride + j);
-            simd::add_to(sums + j, x * x * weight[i]);
+            simd::add_to(squares + j, x * x * w);
           }
           if (!sparse.starts) continue;
           for (Index e = sparse.starts[i], end = sparse.starts[i + 1]; e < end; ++e)
-            sums[layout.dense + sparse.terms[e]] += weight[i] * sparse.values[e] * sparse.values[e];
+            squares[layout.dense + sparse.terms[e]] += w * sparse.values[e] * sparse.values[e];
         }
       });
-  return total.head(layout.terms);
+  Matrix moments(2, layout.terms);
+  moments.row(0) = layout.vector(total.data());
+  moments.row(1) = total.segment(size, layout.terms);
+  return moments;
 }
 
 }  // namespace fastlogit

@@ -29,6 +29,8 @@ class Cholesky {
     return false;
   }
 
+  double least_pivot() const { return lower_.diagonal().array().square().minCoeff(); }
+
   Vector solve(const Vector& g) const {
     Vector x = g.cwiseProduct(scale_);
     lower_.triangularView<Eigen::Lower>().solveInPlace(x);

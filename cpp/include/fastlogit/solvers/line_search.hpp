@@ -30,8 +30,9 @@ inline Vector discriminant_step(const Objective& objective, const Point& null, c
 // Moves `point` to a lower one that has the given curvature, or returns false. The full step is
 // taken if it descends. With `stretch`, the search goes on for as long as the loss keeps falling:
 // on the exponential tail of one row's loss, each Newton step gains only one in its log-odds.
-inline bool line_search(const Objective& objective, Point& point, const Vector& step,
-                        Curvature curvature, bool stretch = false) {
+template <class Function>
+bool line_search(Function& objective, Point& point, const Vector& step, Curvature curvature,
+                 bool stretch = false) {
   const double first_slope = point.gradient.dot(step);
   Tangent low{0, point.loss, first_slope};
   std::optional<Tangent> high;
@@ -44,7 +45,7 @@ inline bool line_search(const Objective& objective, Point& point, const Vector& 
     const bool lower = next.finite() && (here.slope <= 0 || here.loss <= low.loss + allowance);
     const bool levelled = here.slope >= (stretch ? 0.01 : high ? 0.5 : 1) * first_slope;
     if (lower && levelled) {
-      point = trial == 0 ? std::move(next) : objective.at(std::move(next.coef), curvature);
+      point = trial == 0 ? std::move(next) : objective.at(next.coef, curvature);
       return true;
     }
     if (lower)

@@ -5,18 +5,12 @@
 
 namespace fastlogit {
 
-// In nanoseconds. Below this, the exact Hessian is so cheap that nothing is saved on it.
-constexpr double cheap_hessian = 5000;
-
 inline Summary minimize(Evaluator& evaluator, const Baseline& baseline,
                         const NewtonOptions& options,
                         std::function<void(int, double)> watcher = {}) {
   const Objective objective(evaluator, options, baseline.total_weight);
   const Layout& layout = evaluator.sweep.layout;
-  const bool large = double(layout.design.rows) * layout.gram_cost() > cheap_hessian;
-  // With a few entries a row, as factors have, the exact Hessian costs little more than a gradient.
-  const bool saving =
-      large && (layout.terms == layout.dense || layout.gram_cost() > 4 * layout.product_cost());
+  const bool large = is_large(layout), saving = saves_on_curvature(layout);
   const bool given = options.start.size() > 0;
   const Curvature curvature{saving ? Curvature::rough : Curvature::exact};
   Run run(objective, std::move(watcher));
@@ -36,7 +30,7 @@ inline Summary minimize(Evaluator& evaluator, const Baseline& baseline,
     if (auto done = quasi_newton(objective, point, point.kind ? point : *sampled, run))
       return std::move(*done);
   if (point.kind != Curvature::exact && point.finite())
-    point = objective.at(std::move(point.coef), {Curvature::exact});
+    point = objective.at(point.coef, {Curvature::exact});
   return newton(objective, std::move(point), run);
 }
 

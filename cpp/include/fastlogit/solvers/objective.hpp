@@ -17,8 +17,8 @@ struct Baseline {
 struct NewtonOptions {
   double tol = 1e-6;  // On the decrement sqrt(g' H^-1 g / total weight).
   int max_iter = 100;
-  Vector start;  // Empty: find one from a sample of the rows.
-  Vector l2;     // One strength a coefficient, or empty.
+  Vector start;   // Empty: find one from a sample of the rows.
+  Vector l1, l2;  // One strength a coefficient, or empty. Only proximal Newton takes `l1`.
   // With several classes, a shift common to them all changes no probability. This puts a ridge on
   // each term's sum over the classes, which is zero at the optimum, to keep the Hessian regular.
   Vector gauge;
@@ -79,20 +79,27 @@ class Objective {
     return pull;
   }
 
-  Point at(Vector coef, Curvature curvature = {}) const {
-    Point point{evaluator.evaluate(coef, curvature, rows), std::move(coef), curvature.kind};
+  Point at(const Vector& coef, Curvature curvature = {}) const {
+    Point point = penalised(evaluator.evaluate(coef, curvature, rows), coef);
+    point.kind = curvature.kind;
+    return point;
+  }
+
+  // Adds the smooth penalties, and takes out the held coefficients.
+  Point penalised(Sums sums, const Vector& coef) const {
+    Point point{std::move(sums), coef};
     if (options.l2.size()) {
       point.loss += penalty(point.coef);
       point.gradient += pull(point.coef);
-      if (curvature.kind) point.hessian.diagonal() += options.l2;
       const Index terms = options.gauge.size(), size = point.hessian.rows();
+      if (size) point.hessian.diagonal() += options.l2;
       for (Index j = 0; terms && j < size; ++j)
         for (Index i = j % terms; i < size; i += terms)
           point.hessian(i, j) += options.gauge[j % terms];
     }
     for (const Index j : options.held) {
       point.gradient[j] *= 0;  // A NaN in a held column still shows.
-      if (!curvature.kind) continue;
+      if (!point.hessian.size()) continue;
       point.hessian.row(j).setZero();
       point.hessian.col(j).setZero();
       point.hessian(j, j) = total_weight;
@@ -133,6 +140,8 @@ class Run {
   Summary stop(Stop reason, Point& point, Vector step = {}) {
     summary_.stop = reason;
     summary_.loss = point.loss - objective_.penalty(point.coef);
+    if (const Vector& l1 = objective_.options.l1; l1.size())
+      summary_.loss -= l1.dot(point.coef.cwiseAbs());
     summary_.coef = std::move(point.coef);
     summary_.step = std::move(step);
     return std::move(summary_);
@@ -141,7 +150,13 @@ class Run {
   // The step that passed the last test costs no pass, and the quadratic model gives its loss.
   Summary converge(Point& point, const Vector& step) {
     point.coef += step;
-    summary_.objectives.back() = point.loss += 0.5 * point.gradient.dot(step);
+    point.loss += 0.5 * point.gradient.dot(step);
+    return end_at(point, step);
+  }
+
+  // Success, at a point that amends the last record.
+  Summary end_at(Point& point, const Vector& step) {
+    summary_.objectives.back() = point.loss;
     if (objective_.options.trace) summary_.path.back() = point.coef;
     if (objective_.options.want_hessian) summary_.hessian = std::move(point.hessian);
     return stop(Stop::converged, point, step);

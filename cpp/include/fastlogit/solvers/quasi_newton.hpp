@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fastlogit/solvers/newton.hpp"
+#include "fastlogit/solvers/schedule.hpp"
 #include "fastlogit/solvers/warm_start.hpp"
 
 namespace fastlogit {
@@ -47,38 +48,6 @@ class RoughHessian {
   Cholesky factor_;
   std::vector<Update> updates_;
 };
-
-inline double sampling_error(const Objective& objective, Index stride) {
-  const Evaluator& model = objective.evaluator;
-  return std::sqrt(double(model.size() * (stride - 1)) / double(model.sweep.layout.design.rows));
-}
-
-// The thinnest sample worth taking. A rare flag needs more rows, and its count shows on the
-// diagonal of an earlier Hessian.
-inline Index widest_stride(const Objective& objective, const Point& earlier) {
-  const Layout& layout = objective.evaluator.sweep.layout;
-  const double rows = double(layout.design.rows);
-  const double rarest = rows * earlier.hessian.diagonal().minCoeff() / earlier.curvature;
-  return Index(std::min({rarest / 500, rows / double(90 * layout.terms), 16.0}));
-}
-
-// A thinner sample is cheaper to measure, and leaves more passes to make. Each pass shrinks the
-// decrement by about the Hessian's error: that of sampling, and that of the distance still to go.
-inline Index cheapest_stride(const Objective& objective, double decrement, Index widest) {
-  const Layout& layout = objective.evaluator.sweep.layout;
-  const double classes = double(objective.evaluator.size() / layout.terms);
-  const double pass = 2 * layout.product_cost(),
-               hessian = layout.gram_cost() * std::max(classes - 1, 1.0) / 2;
-  const auto cost = [&](Index stride) {
-    const double rate = std::min(1.2 * sampling_error(objective, stride) + 4 * decrement, 0.5);
-    const double goal = objective.options.tol / std::sqrt(double(stride));
-    // Confirming the stop reads the sample again.
-    return (hessian + pass) / double(stride) + pass * std::log(goal / decrement) / std::log(rate);
-  };
-  Index stride = 1;
-  while (2 * stride <= widest && (decrement > 0.05 || cost(2 * stride) < cost(stride))) stride *= 2;
-  return stride;
-}
 
 // Whether the true decrement is within `tol`. Unscaled, the sample's Hessian is part of the true
 // one, and moving a row's log-odds by u shrinks its curvature by at most exp(-u).
@@ -132,8 +101,9 @@ inline std::optional<Summary> quasi_newton(const Objective& objective, Point& po
         cheapest_stride(objective, last_decrement > 0 ? left_after_step : decrement / 8, widest);
     drift += move;
     // The exact Hessian that standard errors need doubles as the last Newton step.
-    const bool last =
-        options.want_hessian && !slow && hessian.stride && left_after_step <= options.tol / 20;
+    const double left = std::max(rate * step.lpNorm<Eigen::Infinity>(),
+                                 left_after_step * std::sqrt(double(hessian.stride)));
+    const bool last = options.want_hessian && !slow && hessian.stride && left <= options.tol / 2;
     // A tiny decrement that could not be confirmed means that some outlying row has moved far.
     const bool unconfirmed = decrement <= options.tol / 10;
     const bool refresh = slow || !hessian.stride || unconfirmed ||

@@ -89,8 +89,8 @@ class Kernel:
             softmax.product, len(v), probabilities, _columns(weights)[0], np.array(v, float)
         )
 
-    def squares(self, weights: Array | None) -> Array:
-        return self._sum(passes.squares, self.design.size, _columns(weights)[0])
+    def moments(self, weights: Array | None) -> Array:
+        return self._sum(passes.moments, (2, self.design.size), _columns(weights)[0])
 
     def _sum(
         self, kernel: Callable[..., None], shape: Any, *arguments: Any, cost: float = 0

@@ -88,18 +88,19 @@ def hessian_product(
 
 
 @compiled(reorder=True)
-def squares(first: int, last: int, views: Views, weights: Array, sums: Array) -> None:
+def moments(first: int, last: int, views: Views, weights: Array, sums: Array) -> None:
     dense, tile = len(views.dense) + 1, new_tile(views)
     for start in range(first, last, BLOCK):
         w = np.empty(min(BLOCK, last - start))
-        starts, terms, values = load(views, start, len(w), tile)
+        starts, terms, values = sparse = load(views, start, len(w), tile)
         read(weights, start, w, 1.0)
+        add_transposed(tile, dense, sparse, w, sums[0])
         for j in range(dense):
             for i in range(len(w)):
-                sums[j] += w[i] * tile[j, i] ** 2
+                sums[1, j] += w[i] * tile[j, i] ** 2
         for i in range(len(w)):
             for e in range(starts[i], starts[i + 1]):
-                sums[dense + terms[e]] += w[i] * values[e] ** 2
+                sums[1, dense + terms[e]] += w[i] * values[e] ** 2
 
 
 @compiled()
