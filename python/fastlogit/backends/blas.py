@@ -3,6 +3,7 @@
 After each product, BLAS threads spin for a while and halve the speed of the next pass.
 """
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,9 +22,10 @@ def _libraries() -> Any:
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    """The limit is process-wide, so only one caller at a time sets and restores it."""
-    if not _holder.acquire(blocking=False):
+def serial_blas(terms: float = math.inf) -> Iterator[None]:
+    """The limit is process-wide, so only one caller at a time sets and restores it. BLAS starts no
+    threads for matrices of a few terms."""
+    if terms <= 30 or not _holder.acquire(blocking=False):
         yield
         return
     try:

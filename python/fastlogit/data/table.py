@@ -17,6 +17,9 @@ from fastlogit.data.columns import (
     take_rows,
 )
 
+# With fewer rows, pandas takes longer to hand over a column than a fit takes to read it.
+_SHORT = 10_000
+
 
 def is_table(value: Any) -> bool:
     if type(value) is np.ndarray:
@@ -37,6 +40,10 @@ class Table:
         self._frame, self._series = _as_frame(source), {}
         self._keys = {str(key): key for key in self._frame.columns}
         self.rows = len(self._frame)
+        if self.rows <= _SHORT and _is_pandas_matrix(source):
+            self._columns = dict(
+                zip(map(str, source.columns.tolist()), source.to_numpy().T, strict=True)
+            )
 
     @classmethod
     def of(cls, source: Any) -> "Table":
@@ -104,6 +111,13 @@ def require_same_index(arguments: Mapping[str, Any]) -> None:
                 f"the indexes of {first} and {name} disagree, so their rows may be misaligned. "
                 f"Align them, or pass {name} as an array to match rows by position"
             )
+
+
+def _is_pandas_matrix(source: Any) -> bool:
+    if not hasattr(source, "iloc") or source.ndim != 2:
+        return False
+    kinds = set(source.dtypes.tolist())
+    return len(kinds) == 1 and kinds <= {np.dtype(np.float64), np.dtype(np.float32)}
 
 
 def _at_least_1d(values: Any, name: str) -> Any:

@@ -28,7 +28,7 @@ def covariance_root(
     root = inverse_root(optimum.hessian(), optimum.basis.held)
     clusters = None
     if kind != "model":
-        with serial_blas():
+        with serial_blas(len(root)):
             meat, clusters = _meat(problem, optimum, kind, root, rank)
             values, vectors = np.linalg.eigh(np.nan_to_num(root.T @ meat @ root))
             root = root @ (vectors * np.sqrt(np.maximum(values, 0)))

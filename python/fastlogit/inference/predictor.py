@@ -51,12 +51,15 @@ class Predictor:
             log_odds = self.outputs(part, probability=False)
             centred = Part(part.design, part.outcome, part.engine)
             standard = centred.to_standard(root)
-            with serial_blas():
+            with serial_blas(len(root)):
                 margin = z * np.sqrt(
                     np.maximum(centred.kernel.quadratic_forms(standard @ standard.T), 0)
                 )
-            bounds = np.stack([log_odds - margin, log_odds + margin], axis=1)
-            bounds[np.isinf(log_odds)] = -np.inf, np.inf
+            bounds = np.empty((len(margin), 2))
+            np.subtract(log_odds, margin, out=bounds[:, 0])
+            np.add(log_odds, margin, out=bounds[:, 1])
+            if (unbounded := np.isinf(log_odds)).any():
+                bounds[unbounded] = -np.inf, np.inf
             part.engine.module.sigmoid(bounds.ravel(), bounds.ravel(), part.engine.threads)
             return bounds
 

@@ -45,22 +45,22 @@ def profile_conf_int(fit: "Fit", X: Any, y: Any, level: float, options: Mapping[
     return profile_intervals(problem, optimum, fit.coef, z, method.firth)
 
 
-@serial_blas()
 def marginal_effects(fit: "Fit", X: Any, y: Any, level: float, options: Mapping[str, Any]) -> Any:
     pandas = optional("pandas", "formula")
     data = read_again(fit, X, y, options, needs_response=False)
     names, effects, errors = [], [], []
-    for name, effect in Margins(fit._predictor, data):
-        # A plain term that is aliased or separated has no slope of its own.
-        effect *= np.nan if name in (*fit.aliased, *fit.separated) and "[T." not in name else 1
-        names.append(name)
-        effects.append(effect[0])
-        errors.append(
-            np.linalg.norm(effect[1:] @ fit._covariance.root) if fit._covariance else np.nan
-        )
+    with serial_blas(len(fit.terms)):
+        for name, effect in Margins(fit._predictor, data):
+            # A plain term that is aliased or separated has no slope of its own.
+            if (name in fit.aliased or name in fit._separated) and "[T." not in name:
+                effect *= np.nan
+            names.append(name)
+            effects.append(effect[0])
+            if fit._covariance:
+                errors.append(np.linalg.norm(effect[1:] @ fit._covariance.root))
     inference = wald_columns(np.array(effects), np.array(errors), level) if fit._covariance else {}
     return pandas.DataFrame(
-        {"effect": effects} | inference, index=pandas.Index(names, name="variable")
+        {"effect": np.array(effects)} | inference, index=pandas.Index(names, name="variable")
     )
 
 

@@ -84,7 +84,7 @@ class DaskSource:
         self._passes += 1
         self._bar.note(f"pass {self._passes} over {self.count} partitions")
         level = self.each(function)
-        merge = self._dask.delayed(lambda *found: _combined(combine, found), pure=False)
+        merge = self._dask.delayed(lambda *found: _in_halves(combine, found), pure=False)
         while len(level) > 1:
             level = [merge(*level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
         return self._dask.compute(level[0])[0]
@@ -117,6 +117,14 @@ def _combined(combine: Callable[[T, T], T], found: Iterable[T | None]) -> T | No
     present = (value for value in found if value is not None)
     first = next(present, None)
     return None if first is None else reduce(combine, present, first)
+
+
+def _in_halves(combine: Callable[[T, T], T], found: tuple[T | None, ...]) -> T | None:
+    """One after another, joining samples would copy the first ones again and again."""
+    if len(found) > 2:
+        half = len(found) // 2
+        found = _in_halves(combine, found[:half]), _in_halves(combine, found[half:])
+    return _combined(combine, found)
 
 
 def map_rows(

@@ -34,7 +34,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Array:
         """Rows by classes."""
         design, coef = self._read(X)
-        return self._outputs(design, np.vstack([0 * coef, coef]) if len(coef) == 1 else coef, True)
+        return self._outputs(design, coef * [[0], [1]] if len(coef) == 1 else coef, True)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Exact even where a probability rounds to zero."""
@@ -73,6 +73,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _design(self, X: Any, intercept: bool, reset: bool) -> Design:
         """Neither copies nor scans X: the passes notice what is not finite."""
         is_plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size > 0
+        if (
+            is_plain
+            and not reset
+            and not hasattr(self, "feature_names_in_")
+            and X.shape[1] == getattr(self, "n_features_in_", None)
+        ):
+            return matrix_design(X, intercept)
         as_it_is = is_plain or (is_table(X) and len(getattr(X, "shape", ())) == 2 and all(X.shape))
         options = {"accept_sparse": True, "ensure_all_finite": False}
         if not (as_it_is or sparse.issparse(X)) and getattr(X, "dtype", None) == np.object_:
@@ -112,7 +119,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _read(self, X: Any) -> tuple[Design, Array]:
         check_is_fitted(self)
         slopes = self._dense_coef()
-        coef = np.column_stack([np.broadcast_to(self.intercept_, len(slopes)), slopes])
+        coef = np.empty((len(slopes), 1 + slopes.shape[1]))
+        coef[:, 0], coef[:, 1:] = self.intercept_, slopes
         design = self._design(X, intercept=True, reset=False)
         if design.size != coef.shape[1]:
             raise ValueError(f"X has {design.size - 1} features, but coef_ has {slopes.shape[1]}")

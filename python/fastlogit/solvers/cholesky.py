@@ -59,7 +59,7 @@ def inverse_root(hessian: Array, held: tuple[int, ...] = ()) -> Array:
         if len(free):
             root[free] = inverse_root(hessian[np.ix_(free, free)])
         return root
-    # BLAS starts threads from about 50 terms, and they pay only from about 1,000.
+    # These routines start threads from about 50 terms, and they pay only from about 1,000.
     with serial_blas() if 50 < len(hessian) < 1000 else nullcontext():
         factor, failed = dpotrf(hessian)
         return np.full_like(hessian, np.nan) if failed else np.asarray(dtrtri(factor)[0])

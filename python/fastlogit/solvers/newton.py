@@ -56,6 +56,8 @@ def descend(objective: Objective, point: Point, run: Run, advance: Advance) -> S
             return stop(Stop.SINGULAR)
 
         decrement = objective.decrement(point, step)
+        if regular and _proves_last(objective, step, decrement):
+            return _converge(objective, point, step, run)
         small = decrement <= settings.tol
         tail = last_decrement / 4 < decrement <= TAIL_DECREMENT
         if small or (tail and decrement <= settings.suspect_below):
@@ -90,6 +92,13 @@ def largest_move(rows: Rows, coef: Array, step: Array, enough: float = 0) -> flo
     if (bound := _bound(rows, step)) <= enough:
         return bound
     return rows.total(lambda part: part.kernel.largest_move(part.outcome, coef, step), max)
+
+
+def _proves_last(objective: Objective, step: Array, decrement: float) -> bool:
+    """A Newton step that moves no row by more than a small u leaves u / 2 of the decrement. Where
+    passes are dear, that spares the one that would confirm it."""
+    settings, move = objective.settings, _bound(objective.rows, step)
+    return not settings.want_hessian and move < 0.02 and decrement * move / 2 <= settings.tol / 50
 
 
 def _bound(rows: Rows, step: Array) -> float:

@@ -61,7 +61,7 @@ def hessian_free(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
         reason, point = (
             (Stop.CONVERGED, point) if done else _descend(rows, objective, baseline, point, run)
         )
-    return run.stop(reason, point.coef, point.loss - objective.penalty(point.coef))
+        return run.stop(reason, point.coef, point.loss - objective.penalty(point.coef))
 
 
 def _descend(

@@ -31,11 +31,15 @@ inline bool predict_classes(Sweep& sweep, const Vector& coef, bool probability, 
   const Index classes = coef.size() / sweep.layout.terms;
   std::atomic<bool> finite{true};
   sweep.each({}, double(classes) * sweep.layout.product_cost(), [&](Block& block) {
+    if (classes == 2) block.ahead.hurry();
     ByClass z = slopes.scores(block);
     if (!Buffer<double>::Map(z.back(), block.rows.count).allFinite()) finite = false;
     for (Index i = 0; probability && i < block.rows.padded(); i += simd::lanes) softmax(z, i);
-    for (Index i = 0; i < block.rows.count; ++i)
-      for (Index k = 0; k < classes; ++k) out[block.rows[i] * classes + k] = z[k][i];
+    for (Index k = 0; k < classes; ++k) {
+      double* to = out + block.rows.first * classes + k;
+      for (const double *from = z[k], *end = from + block.rows.count; from != end; to += classes)
+        *to = *from++;
+    }
   });
   return finite;
 }

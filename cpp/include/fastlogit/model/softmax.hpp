@@ -14,16 +14,18 @@ class ClassSlopes {
   ClassSlopes(const Layout& layout, const Vector& coef) {
     for (Index first = 0; first < coef.size(); first += layout.terms)
       slopes_.push_back(layout.slopes(coef.segment(first, layout.terms)));
+    has_reference_ = slopes_.size() > 1 && slopes_[0].isZero(0);
   }
 
   ByClass scores(Block& block) const {
     ByClass z(slopes_.size());
-    for (std::size_t k = 0; k < z.size(); ++k) block.product(slopes_[k].data(), z[k]);
+    for (std::size_t k = has_reference_; k < z.size(); ++k) block.product(slopes_[k].data(), z[k]);
     return z;
   }
 
  private:
   std::vector<Vector> slopes_;
+  bool has_reference_;  // Whether the first class scores zero.
 };
 
 // Turns one vector of rows from scores into probabilities, and returns log(sum(exp(score))).
