@@ -71,8 +71,22 @@ def diagnose(optimum: Optimum, terms: tuple[str, ...]) -> Diagnosis:
             )
         )
     elif stop != Stop.CONVERGED:
-        warnings.append(ConvergenceWarning(f"The fit did not converge: {_SHORT_OF_OPTIMUM[stop]}."))
+        message = f"The fit did not converge: {_SHORT_OF_OPTIMUM[stop]}."
+        if outlying := [terms[j] for j in np.flatnonzero(_outlying(optimum)[slots])]:
+            message += (
+                f" The cause may be values of {listing(outlying)} that lie too far from the rest "
+                "for float64. If they are codes for missing values, replace them."
+            )
+        warnings.append(ConvergenceWarning(message))
     return Diagnosis(aliased, separated, boundaries, tuple(warnings))
+
+
+def _outlying(optimum: Optimum) -> Array:
+    """The dense slots whose typical values are lost beside the squares of a few others."""
+    rows = optimum.basis.source
+    squares = rows.total(lambda part: part.kernel.moments(part.outcome.weights)[1])
+    dense = np.arange(len(squares)) < rows.sample.design.dense_size
+    return np.asarray(dense & (squares > 1e10 * squares[0]))
 
 
 def _by_term(sample: Part, direction: Array) -> Array:

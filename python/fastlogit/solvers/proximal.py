@@ -1,4 +1,7 @@
-"""Proximal Newton: each step minimises the quadratic model plus the l1 penalty, exactly."""
+"""Proximal Newton: each step minimises the quadratic model plus the l1 penalty, exactly.
+
+Rows in memory go to the C++ loop where it can run. `solvers/proximal.hpp` gives the rules' reasons.
+"""
 
 import math
 from functools import partial
@@ -9,7 +12,7 @@ import numpy as np
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
 from fastlogit.solvers.cholesky import Cholesky
-from fastlogit.solvers.newton import first_point, largest_move, warm_start
+from fastlogit.solvers.newton import TAIL_DECREMENT, first_point, largest_move, warm_start
 from fastlogit.solvers.objective import Objective, Point, line_search, secant_update
 from fastlogit.solvers.rows import Part, Rows, Sums, evaluate
 from fastlogit.solvers.task import Baseline, Run, Settings, Stop, Summary
@@ -24,7 +27,7 @@ class Proximal:
     rows, the next fit then takes its first step without a pass, and measures curvature seldom."""
 
     def __init__(self) -> None:
-        self.coef = np.zeros(0)
+        self.coef = self.anchor = np.zeros(0)  # The Hessian was measured at the anchor.
         self.sums = Sums(math.nan, np.zeros(0), None)
         self._in_core: Any = None
 
@@ -65,11 +68,11 @@ class Proximal:
             step = target - point.coef
             squared = max(float(step @ smooth.hessian @ step), 0)
             decrement = math.sqrt(squared / objective.total_weight)
-            quick = decrement <= last_decrement / 5
-            if decrement <= settings.tol and (
-                quick
-                or not step.any()
-                or largest_move(objective.rows, point.coef, step) ** 2 <= settings.tol
+            steady = last_decrement > 0 and decrement > last_decrement / 5
+            final_move = math.sqrt(settings.tol) if steady else 0.1
+            if (
+                decrement <= settings.tol
+                and largest_move(objective.rows, point.coef, step, final_move) <= final_move
             ):
                 loss = (
                     self.sums.loss + self.sums.gradient @ step + step @ self.sums.hessian @ step / 2
@@ -83,10 +86,11 @@ class Proximal:
             )
             start = point._replace(gradient=slope * step / (step @ step))
             before = self.sums
-            refresh = cheap or (last_decrement > 0 and decrement > last_decrement / 12)
-            if (
-                lower := line_search(objective, start, step, stretch=False, hessian=refresh)
-            ) is None:
+            slow = last_decrement > 0 and decrement > last_decrement / 12
+            drifted = np.abs(target - self.anchor).max() > 1
+            refresh = cheap or slow or drifted or _is_lopsided(self.sums.hessian, sample.blocks)
+            tail = steady and decrement <= TAIL_DECREMENT
+            if (lower := line_search(objective, start, step, tail, hessian=refresh)) is None:
                 return run.stop(Stop.STALLED, point.coef, before.loss)
             if not refresh:
                 secant_update(
@@ -94,6 +98,12 @@ class Proximal:
                 )
             point, last_decrement = lower, decrement
             run.record(point.coef, point.loss)
+
+
+def _is_lopsided(hessian: Array, blocks: int) -> bool:
+    """Whether an outlying row may supply a term's curvature."""
+    diagonal = hessian.diagonal().reshape(blocks, -1)
+    return bool(diagonal.max() > 300 * diagonal[:, 0].mean())
 
 
 class _Remembering(Objective):
@@ -110,7 +120,7 @@ class _Remembering(Objective):
         solver = self.solver
         if hessian or coef is not solver.coef:
             sums = evaluate(self.rows, coef, hessian)
-            solver.coef = coef
+            solver.coef, solver.anchor = coef, coef if hessian else solver.anchor
             solver.sums = sums if hessian else sums._replace(hessian=solver.sums.hessian)
         point = self.point(coef, solver.sums._replace(hessian=None))
         return point._replace(gradient=point.gradient + self.l1 * np.sign(coef))

@@ -1,6 +1,8 @@
 // Proximal Newton: each step minimises the quadratic model plus the l1 penalty, exactly.
 #pragma once
 
+#include "fastlogit/math/pointwise.hpp"
+#include "fastlogit/model/influence.hpp"
 #include "fastlogit/solvers/lasso_step.hpp"
 #include "fastlogit/solvers/newton.hpp"
 #include "fastlogit/solvers/schedule.hpp"
@@ -13,6 +15,8 @@ namespace fastlogit {
 struct Memory {
   Vector coef;
   Sums sums;
+  Vector anchor;                   // Where the Hessian was measured.
+  double radius = simd::infinity;  // The length of the longest row, if it was worth measuring.
   // The roughest Hessian that has not yet failed. A stride of 0 is still to be chosen.
   Curvature roughest{Curvature::rough, 0};
 };
@@ -23,13 +27,15 @@ class Proximal {
       : objective_(objective),
         options_(objective.options),
         l1_(options_.l1.size() ? options_.l1 : Vector::Zero(objective.evaluator.size())),
-        memory_(memory),
-        saving_(saves_on_curvature(objective.evaluator.sweep.layout)) {}
+        memory_(memory) {}
 
   // The whole objective, with a subgradient.
   Point at(Vector coef, Curvature curvature) {
     Sums sums = objective_.evaluator.evaluate(coef, curvature, {});
-    if (!curvature.kind) sums.hessian = std::move(memory_.sums.hessian);
+    if (curvature.kind)
+      memory_.anchor = coef;
+    else
+      sums.hessian = std::move(memory_.sums.hessian);
     memory_.coef = std::move(coef), memory_.sums = std::move(sums);
     return here();
   }
@@ -37,14 +43,12 @@ class Proximal {
   Summary minimize(const Baseline& baseline, Run& run) {
     Point point = memory_.coef.size() ? here() : first_point(baseline, run);
     run.record(point.coef, point.loss);
-    bool fresh = false;
     for (double last_decrement = 0;;) {
       const Point smooth = objective_.penalised(memory_.sums, memory_.coef);
-      if (!point.finite()) return run.stop(Stop::not_finite, point);
-      const bool overflow = !smooth.hessian.allFinite();
-      if (overflow && exact()) return run.stop(Stop::not_finite, point);
+      if (!point.finite() || (exact() && !smooth.hessian.allFinite()))
+        return run.stop(Stop::not_finite, point);
       const LassoStep lasso(objective_, smooth, l1_);
-      if (!exact() && (overflow || lasso.least_pivot <= rough_pivot_floor)) {
+      if (!exact() && !(lasso.least_pivot > rough_pivot_floor)) {
         point = at(point.coef, memory_.roughest = {Curvature::exact});
         continue;
       }
@@ -54,51 +58,54 @@ class Proximal {
       const Vector step = lasso.target - point.coef;
       const double squared = std::max(step.dot(smooth.hessian * step), 0.0);
       const double decrement = std::sqrt(squared / objective_.total_weight);
-      if (decrement <= options_.tol && (decrement <= last_decrement / 5 || moves_little(step))) {
-        const double gain = smooth.gradient.dot(step) + squared / 2;
+      const bool steady = last_decrement > 0 && decrement > last_decrement / 5;
+      const double final_move = steady ? std::sqrt(options_.tol) : 0.1;
+      if (decrement <= options_.tol && moves_within(step, final_move)) {
         point.coef = lasso.target;
-        point.loss = smooth.loss + gain + l1_.dot(point.coef.cwiseAbs());
+        point.loss = smooth.loss + smooth.gradient.dot(step) + squared / 2 + shrinkage(point.coef);
         return run.end_at(point, step);
       }
       if (run.exhausted()) return run.stop(Stop::iterations, point);
 
-      const bool slow = last_decrement > 0 && decrement > last_decrement / 12;
-      if (slow && fresh && decrement < 10 * tail_decrement) refine();
-      const Curvature curvature = slow || !saving_ ? measure(decrement) : Curvature{};
       // By convexity the objective falls at least this fast along the step.
-      const double shrinkage = l1_.dot(lasso.target.cwiseAbs() - point.coef.cwiseAbs());
-      const double slope = std::min(smooth.gradient.dot(step) + shrinkage, -squared);
-      point.gradient = slope / step.squaredNorm() * step;
+      const double slope =
+          smooth.gradient.dot(step) + shrinkage(lasso.target) - shrinkage(point.coef);
+      point.gradient = std::min(slope, -squared) / step.squaredNorm() * step;
       const Vector before = memory_.sums.gradient;
-      if (!line_search(*this, point, step, curvature)) {
-        if (exact() && fresh) return run.stop(Stop::stalled, point);
-        point = at(point.coef, memory_.roughest = {Curvature::exact}), fresh = true;
-        continue;
-      }
-      fresh = curvature.kind;
-      if (!fresh) secant_update(point.coef - smooth.coef, memory_.sums.gradient - before);
+      const Curvature curvature = next_curvature(lasso.target, decrement, last_decrement);
+      const bool tail = exact() && steady && decrement <= tail_decrement;
+      const bool lower = line_search(*this, point, step, curvature, tail);
+      if (!lower && exact()) return run.stop(Stop::stalled, point);
+      if (!exact() && point.coef != smooth.coef + step)  // The Hessian misled the step.
+        point = at(point.coef, memory_.roughest = {Curvature::exact});
+      else if (!curvature.kind)
+        secant_update(step, memory_.sums.gradient - before);
       run.record(point.coef, point.loss);
       last_decrement = decrement;
     }
   }
 
  private:
+  double shrinkage(const Vector& coef) const { return l1_.dot(coef.cwiseAbs()); }
+
   Point here() const {
     Point point =
         objective_.penalised({memory_.sums.loss, memory_.sums.gradient, {}}, memory_.coef);
-    point.loss += l1_.dot(point.coef.cwiseAbs());
+    point.loss += shrinkage(point.coef);
     point.gradient += l1_.cwiseProduct(point.coef.cwiseSign());
     return point;
   }
 
   // From the given start or a sample's fit, unless the baseline is better.
   Point first_point(const Baseline& baseline, Run& run) {
+    if (!may_reuse_curvature(baseline)) memory_.roughest = {Curvature::exact};
     Vector start = options_.start;
-    if (!start.size() && saving_ && options_.max_iter > 0)
+    if (!start.size() && is_large(objective_.evaluator.sweep.layout) && options_.max_iter > 0)
       if (std::optional<Point> sampled = warm_start(objective_, baseline.coef)) {
         sampled->gradient.setZero();
         start = LassoStep(objective_, *sampled, l1_).target;
-        memory_.roughest.stride = std::max<Index>(widest_stride(objective_, *sampled), 1);
+        if (!exact())
+          memory_.roughest.stride = std::max<Index>(widest_stride(objective_, *sampled), 1);
         run.record(baseline.coef, baseline.loss);
       }
     Point point = at(start.size() ? start : baseline.coef, measure(0.01));
@@ -109,7 +116,29 @@ class Proximal {
     return at(baseline.coef, measure(0.01));
   }
 
-  bool exact() const { return !saving_ || memory_.roughest.kind == Curvature::exact; }
+  // If so, the Hessian is also measured at every point.
+  bool exact() const { return memory_.roughest.kind == Curvature::exact; }
+
+  // An outlying row may supply all of a term's curvature, and that vanishes as the row is fitted.
+  // An old Hessian would then hide how far the optimum is.
+  bool may_reuse_curvature(const Baseline& baseline) {
+    Sweep& sweep = objective_.evaluator.sweep;
+    if (!saves_on_curvature(sweep.layout)) return false;
+    memory_.radius = longest_row(sweep);
+    const double rows = double(sweep.layout.design.rows);
+    return std::pow(memory_.radius, 2) <=
+           300 * rows * std::min(baseline.loss / baseline.total_weight, 1.0);
+  }
+
+  Curvature next_curvature(const Vector& target, double decrement, double last_decrement) {
+    const bool slow = last_decrement > 0 && decrement > last_decrement / 12;
+    // If a new Hessian did not help, the next is of more rows, or more digits.
+    if (!exact() && slow && memory_.anchor == memory_.coef && decrement < 10 * tail_decrement)
+      memory_.roughest = {memory_.roughest.stride == 1 ? Curvature::exact : Curvature::rough, 1};
+    // A rare flag's curvature follows its coefficient, and hardly shows in the decrement.
+    const bool drifted = (target - memory_.anchor).lpNorm<Eigen::Infinity>() > 1;
+    return exact() || slow || drifted ? measure(decrement) : Curvature{};
+  }
 
   Curvature measure(double decrement) {
     if (exact()) return {Curvature::exact};
@@ -119,16 +148,10 @@ class Proximal {
     return {Curvature::rough, cheapest_stride(objective_, decrement / 8, widest)};
   }
 
-  // A new Hessian did not speed the descent up, so the next is of more rows, or more digits.
-  void refine() {
-    if (!exact())
-      memory_.roughest = {memory_.roughest.stride == 1 ? Curvature::exact : Curvature::rough, 1};
-  }
-
-  bool moves_little(const Vector& step) const {
-    return step.isZero(0) ||
-           objective_.evaluator.largest_move(memory_.coef, step, 1, exact_saturation) <=
-               std::sqrt(options_.tol);
+  bool moves_within(const Vector& step, double limit) const {
+    const double reach = (options_.gauge.size() ? 4 : 1) * memory_.radius;
+    return step.isZero(0) || reach * step.norm() <= limit ||
+           objective_.evaluator.largest_move(memory_.coef, step, 1, exact_saturation) <= limit;
   }
 
   // BFGS: makes the Hessian agree with how a step changed the gradient.
@@ -145,7 +168,6 @@ class Proximal {
   const NewtonOptions& options_;
   const Vector l1_;
   Memory& memory_;
-  const bool saving_;
 };
 
 }  // namespace fastlogit
