@@ -133,11 +133,13 @@ class Proximal {
   Curvature next_curvature(const Vector& target, double decrement, double last_decrement) {
     const bool slow = last_decrement > 0 && decrement > last_decrement / 12;
     // If a new Hessian did not help, the next is of more rows, or more digits.
-    if (!exact() && slow && memory_.anchor == memory_.coef && decrement < 10 * tail_decrement)
+    const bool was_new = std::exchange(stepped_on_new_, memory_.anchor == memory_.coef);
+    if (!exact() && slow && was_new && decrement < 10 * tail_decrement)
       memory_.roughest = {memory_.roughest.stride == 1 ? Curvature::exact : Curvature::rough, 1};
     // A rare flag's curvature follows its coefficient, and hardly shows in the decrement.
     const bool drifted = (target - memory_.anchor).lpNorm<Eigen::Infinity>() > 1;
-    return exact() || slow || drifted ? measure(decrement) : Curvature{};
+    const bool untried = stepped_on_new_ && !was_new;
+    return exact() || drifted || (slow && !untried) ? measure(decrement) : Curvature{};
   }
 
   Curvature measure(double decrement) {
@@ -168,6 +170,7 @@ class Proximal {
   const NewtonOptions& options_;
   const Vector l1_;
   Memory& memory_;
+  bool stepped_on_new_ = false;  // Whether the last step had a Hessian of its own point.
 };
 
 }  // namespace fastlogit
