@@ -137,6 +137,7 @@ NewtonOptions newton_options(py::handle settings) {
   read("l2", options.l2);
   read("gauge", options.gauge);
   read("held", options.held);
+  read("close", options.close);
   read("want_hessian", options.want_hessian);
   read("trace", options.trace);
   read("pivot_floor", options.pivot_floor);

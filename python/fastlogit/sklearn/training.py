@@ -136,7 +136,7 @@ class Training:
                 warnings.warn(str(warning).replace("are NaN", "are 0"), kind, stacklevel=4)
             coef = optimum.far_along(CERTAIN)
         if not optimum.penalised:
-            coef = problem.centred(coef)
+            coef = sample.centred(coef)
         by_term = sample.to_user(coef).reshape(sample.blocks, -1)
         first = int(sample.design.intercept)
         intercepts = by_term[:, :1] if first else np.zeros((sample.blocks, 1))

@@ -39,7 +39,7 @@ def conjugate_step(
 
     operator = LinearOperator((len(free), len(free)), whitened, dtype=float)
     # Solve only as well as the quadratic model deserves, and no better than `tol` needs.
-    needed = 0.3 * settings.tol / (preconditioner.worst_size(point) or 1)
+    needed = 0.3 * settings.tol / (preconditioner.worst_size(point, whitened=True) or 1)
     goal, step = -root.transposed_times(point.gradient), np.zeros(len(free))
     enough = min(max(math.sqrt(size), needed), 0.25) * float(np.linalg.norm(goal))
     for _ in range(_ROUNDS):

@@ -17,9 +17,17 @@ HUGE_INTERCEPT = 1e9
 
 
 class Optimum:
-    """`summary` is the last solver run, in the coordinates of `basis.rows`."""
+    """`summary` is the last solver run, in the coordinates of `basis.rows`. A `first` solver makes
+    the first run."""
 
-    def __init__(self, solver: Solver, rows: Rows, baseline: Baseline, settings: Settings) -> None:
+    def __init__(
+        self,
+        solver: Solver,
+        rows: Rows,
+        baseline: Baseline,
+        settings: Settings,
+        first: Solver | None = None,
+    ) -> None:
         self._solver, self._baseline = solver, baseline
         several = rows.sample.blocks > 1
         self.basis = Basis(rows, () if rows.sample.design.intercept else (0,))
@@ -29,7 +37,7 @@ class Optimum:
         self.penalised = penalised = settings.l2 is not None
         if penalised:
             settings = settings._replace(pivot_floor=0 if several else 1e-11, suspect_below=0)
-        self._settings, self.summary = settings, solver(rows, baseline, settings)
+        self._settings, self.summary = settings, (first or solver)(rows, baseline, settings)
         self.objectives, self.seconds, self.path = self.summary[-3:]
         if self.summary.stop == Stop.SINGULAR or (not penalised and self._huge_intercept()):
             self._remove_collinearity()

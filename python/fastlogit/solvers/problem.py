@@ -13,12 +13,14 @@ from fastlogit.data.labels import checksum
 from fastlogit.data.outcome import Totals, require_every_class, totals, weight_kind
 from fastlogit.data.sparse import better_dense, with_dense
 from fastlogit.solvers.baseline import null_model
+from fastlogit.solvers.costs import is_wide, newton_in_steps
+from fastlogit.solvers.limited_memory import head_start
 from fastlogit.solvers.newton import newton
 from fastlogit.solvers.optimum import Optimum
 from fastlogit.solvers.proximal import Proximal
 from fastlogit.solvers.rows import Part, Rows
 from fastlogit.solvers.task import Settings, Solver, Stop
-from fastlogit.solvers.wide import hessian_free, is_wide
+from fastlogit.solvers.wide import hessian_free
 
 
 class Problem:
@@ -90,24 +92,25 @@ class Problem:
             require_room_for_hessian(self.size)
             solver = Proximal() if solver is newton and settings.l1 is not None else solver
         if settings.gauge is not None:
-            baseline = baseline._replace(coef=self.centred(baseline.coef))
+            baseline = baseline._replace(coef=sample.centred(baseline.coef))
             if settings.start is not None and settings.l1 is None:
-                settings = settings._replace(start=self.centred(settings.start))
-        optimum = Optimum(solver, self.rows, baseline, settings)
+                settings = settings._replace(start=sample.centred(settings.start))
+        dear = (
+            solver is newton
+            and sample is self.rows
+            and sample.size > 100
+            and newton_in_steps(sample) > 25
+        )
+        optimum = Optimum(solver, self.rows, baseline, settings, head_start if dear else None)
         self.require_finite(optimum.summary.stop != Stop.NOT_FINITE)
         return optimum
-
-    def centred(self, coef: Array) -> Array:
-        """The same probabilities, from coefficients that sum to zero over the classes."""
-        by_class = coef.reshape(self.rows.sample.blocks, -1)
-        return np.ravel(by_class - by_class.mean(axis=0)) if len(by_class) > 1 else coef
 
     def free_fit(self, factors: Array) -> Array:
         """The optimum with every penalised term at zero. No penalty can repair the free terms, so
         they must have a finite, unique one."""
         free, sample = factors == 0, self.rows.sample
         if free.sum() == 1 or free.all():
-            return self.centred(self.baseline.coef)
+            return sample.centred(self.baseline.coef)
         rows = self.rows.map(lambda part: part.select(free))
         inside = np.tile(free, sample.blocks)
         require_room_for_hessian(int(inside.sum()))
@@ -122,7 +125,7 @@ class Problem:
             raise ValueError(f"terms with a penalty_factor of 0 {fault}: {names}. Penalise them")
         coef = np.zeros(len(inside))
         coef[inside] = optimum.coef
-        return self.centred(coef)
+        return sample.centred(coef)
 
     def require_finite(self, sums_are_finite: bool) -> None:
         if not sums_are_finite:

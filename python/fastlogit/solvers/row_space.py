@@ -46,4 +46,4 @@ def row_space_start(part: Part, baseline: Baseline, settings: Settings) -> Array
         shares = dtrtrs(root, coef[-rows:], lower=True, trans=True)[0]
         slopes = across.product(np.append(0, shares)) / l2
         start.append(part.to_standard(np.append(coef[:-rows], slopes)))
-    return np.concatenate(start)
+    return part.centred(np.concatenate(start))

@@ -27,7 +27,7 @@ class Curvature(NamedTuple):
 
     product: Callable[[Array], Array]
     moments: Callable[[], Array]  # Each class's row for the intercept, and below it the diagonal.
-    dense_blocks: Callable[[], list[Array]]  # Of the dense terms, one for each class.
+    dense_gram: Callable[[], Array]  # Of the dense terms, with the classes pooled.
 
 
 class Known(NamedTuple):
@@ -129,15 +129,18 @@ class Part:
                 return kernel.softmax_product(p, weights, v)
             return kernel.hessian_product(variance, v)
 
-        def dense_blocks() -> list[Array]:
+        def moments() -> Array:
+            if (p == p[0]).all():  # As at the start. One pass then serves every class.
+                return np.kron(p[0] * (1 - p[0]), kernel.moments(weights))
+            return np.hstack(list(map(kernel.moments, by_class)))
+
+        def dense_gram() -> Array:
             design, size = self.design, self.design.dense_size
             dense = Design(design.rows, design.intercept, design.matrix, design.columns)
             scaling = self.scaling[0][:size], self.scaling[1][:size]
-            return list(map(Part(dense, self.outcome, self.engine, scaling).gram, by_class))
+            return Part(dense, self.outcome, self.engine, scaling).gram(by_class.sum(axis=0))
 
-        return Curvature(
-            product, lambda: np.hstack(list(map(kernel.moments, by_class))), dense_blocks
-        )
+        return Curvature(product, moments, dense_gram)
 
     def evaluate(self, coef: Array, hessian: bool = False) -> Sums:
         return Sums(*self.kernel.evaluate(self.outcome, coef, hessian))
@@ -164,6 +167,11 @@ class Part:
         outcome = Outcome(self.outcome.y, weights)
         gram: Array = self.kernel.evaluate(outcome, np.zeros(self.design.size), True)[2]
         return np.multiply(gram, 4, out=gram)
+
+    def centred(self, coef: Array) -> Array:
+        """The same probabilities, from coefficients that sum to zero over the classes."""
+        by_class = coef.reshape(self.blocks, -1)
+        return np.ravel(by_class - by_class.mean(axis=0)) if self.blocks > 1 else coef
 
     def to_user(self, standard: Array) -> Array:
         """From standard coordinates to the model's terms and units, along the first axis."""

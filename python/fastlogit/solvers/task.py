@@ -34,6 +34,7 @@ class Settings(NamedTuple):
     suspect_below: float = 1e-4
     watch: Watcher | None = None
     gauge: Array | None = None
+    close: bool = False
     l1: Array | None = None  # If set, so is `l2`.
 
 
@@ -89,6 +90,14 @@ class Run:
             self.path.append(coef.copy())
         if self.settings.watch:
             self.settings.watch(len(self.objectives) - 1, objective)
+
+    def followed_by(self, later: Summary) -> Summary:
+        """A run that began where this one ended. Its start is not an iteration."""
+        return later._replace(
+            objectives=self.objectives[:-1] + later.objectives,
+            seconds=self.seconds + [self.seconds[-1] + s for s in later.seconds[1:]],
+            path=self.path[:-1] + later.path,
+        )
 
     def converge(
         self, coef: Array, loss: float, objective: float, step: Array, hessian: Any = None

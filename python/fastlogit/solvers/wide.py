@@ -12,6 +12,7 @@ import numpy as np
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
 from fastlogit.solvers.conjugate import allowed_signs, conjugate_step
+from fastlogit.solvers.costs import LARGEST_DIRECT, direct_size
 from fastlogit.solvers.limited_memory import limited_memory
 from fastlogit.solvers.newton import first_point, newton
 from fastlogit.solvers.objective import Objective, Point
@@ -23,17 +24,7 @@ from fastlogit.solvers.task import Baseline, Run, Settings, Stop, Summary
 
 # After this many steps, or products in one, the problem is hard and a Hessian pays after all.
 _MANY_STEPS, _MANY_PRODUCTS = 20, 100
-_LARGEST_DIRECT = 2000
-
-
-def is_wide(part: Part) -> bool:
-    """Whether factoring the Hessian would cost more than some hundred passes."""
-    return part.size > min(2 * _direct_size(part), _LARGEST_DIRECT)
-
-
-def _direct_size(part: Part) -> int:
-    """How many coefficients a step can afford to solve for by factoring."""
-    return int(min(max(5 * math.cbrt(part.design.entries * part.blocks), 125), 1000))
+_LARGEST_BLOCK = 200  # Of dense terms that are whitened.
 
 
 class _Lasso(Objective):
@@ -56,7 +47,7 @@ def hessian_free(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
         smooth = settings.l1 is None and settings.max_iter > 0
         warm = row_space_start(rows, baseline, settings) if smooth else None
         point, done = first_point(objective, baseline, run, hessian=False, warm=warm), False
-        if smooth and point.finite:
+        if smooth:
             point, done = limited_memory(rows, objective, point, run)
         reason, point = (
             (Stop.CONVERGED, point) if done else _descend(rows, objective, baseline, point, run)
@@ -67,12 +58,14 @@ def hessian_free(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
 def _descend(
     part: Part, objective: Objective, baseline: Baseline, point: Point, run: Run
 ) -> tuple[Stop, Point]:
-    settings, direct = objective.settings, _direct_size(part)
+    settings, direct = objective.settings, direct_size(part)
     preconditioner, decrement = None, math.inf
     while point.finite and not run.exhausted:
         curvature = part.curvature(point.coef)
         if preconditioner is None or decrement > 0.02 or preconditioner.lopsided:
-            preconditioner = Preconditioner(objective, curvature)
+            preconditioner = Preconditioner(
+                objective, curvature, part.design.dense_size <= _LARGEST_BLOCK
+            )
         slots = _working_slots(part, point, preconditioner.diagonal, settings, direct)
         if slots is not None:
             reason, coef = _solve_within(part, baseline, settings, point.coef, slots)
@@ -84,13 +77,15 @@ def _descend(
         else:
             step, products = conjugate_step(objective, point, curvature, preconditioner)
             if products > _MANY_PRODUCTS or len(run.objectives) > _MANY_STEPS:
-                direct = _LARGEST_DIRECT
+                direct = LARGEST_DIRECT
             decrement = objective.decrement(point, step)
             if (lower := _projected_search(objective, point, step)) is None:
                 return Stop.CONVERGED if decrement <= settings.tol else Stop.STALLED, point
             point = lower
             # Truncated steps understate the decrement, so the gradient has to agree.
-            done = max(decrement / 10, preconditioner.worst_size(point)) <= settings.tol
+            done = (
+                max(decrement / 10, preconditioner.worst_size(point, whitened=True)) <= settings.tol
+            )
         run.record(point.coef, point.loss)
         if done:
             return Stop.CONVERGED, point

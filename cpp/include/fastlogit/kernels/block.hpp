@@ -14,7 +14,7 @@ constexpr Index most_block_rows = 256;
 
 // One number for each row of a block.
 struct alignas(64) PerRow {
-  double values[most_block_rows];
+  double values[most_block_rows + 8];  // An odd length keeps several off the same cache sets.
 
   operator double*() { return values; }
 };

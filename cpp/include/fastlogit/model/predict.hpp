@@ -27,12 +27,17 @@ inline bool predict(Sweep& sweep, const Vector& coef, const Column& offset, bool
 
 // The same for several classes: their scores or probabilities, row by row.
 inline bool predict_classes(Sweep& sweep, const Vector& coef, bool probability, double* out) {
-  const ClassSlopes slopes(sweep.layout, coef);
   const Index classes = coef.size() / sweep.layout.terms;
+  const ClassLayout by_class(sweep.layout, classes);
+  // One product needs no packing.
+  const bool single = classes == 2 && coef.head(sweep.layout.terms).isZero(0);
+  const Vector slopes =
+      single ? sweep.layout.slopes(coef.tail(sweep.layout.terms)) : by_class.slopes(coef);
   std::atomic<bool> finite{true};
   sweep.each({}, double(classes) * sweep.layout.product_cost(), [&](Block& block) {
-    if (classes == 2) block.ahead.hurry();
-    ByClass z = slopes.scores(block);
+    block.ahead.hurry();
+    ByClass z = single ? ByClass(2) : by_class.scores(block, block.pack(), slopes);
+    if (single) block.product(slopes.data(), z[1]);
     if (!Buffer<double>::Map(z.back(), block.rows.count).allFinite()) finite = false;
     for (Index i = 0; probability && i < block.rows.padded(); i += simd::lanes) softmax(z, i);
     for (Index k = 0; k < classes; ++k) {

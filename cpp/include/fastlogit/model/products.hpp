@@ -25,26 +25,23 @@ inline Vector softmax_product(Sweep& sweep, const double* probabilities, const C
                               const Vector& v) {
   const Layout& layout = sweep.layout;
   const Index classes = v.size() / layout.terms;
-  const ClassSlopes slopes(layout, v);
+  const ClassLayout by_class(layout, classes);
+  const Vector slopes = by_class.slopes(v);
   const double cost = 2 * double(classes) * layout.product_cost();
-  const Vector total =
-      sweep.sum({}, classes * layout.vector_size, cost, [&](Block& block, double* sums) {
-        ByClass z = slopes.scores(block);
-        PerRow weight;
-        row_weights(weights, block.rows, weight);
-        for (Index i = 0; i < block.rows.padded(); ++i) {
-          const double* p = probabilities + block.rows[std::min(i, block.rows.count - 1)] * classes;
-          double mean = 0;
-          for (Index k = 0; k < classes; ++k) mean += p[k] * z[k][i];
-          for (Index k = 0; k < classes; ++k) z[k][i] = weight[i] * p[k] * (z[k][i] - mean);
-        }
-        for (Index k = 0; k < classes; ++k)
-          block.add_transposed(z[k], sums + k * layout.vector_size);
-      });
-  Vector product(v.size());
-  for (Index k = 0; k < classes; ++k)
-    product.segment(k * layout.terms, layout.terms) = layout.vector(&total[k * layout.vector_size]);
-  return product;
+  Vector total = sweep.sum({}, by_class.size(), cost, [&](Block& block, double* sums) {
+    const kernels::Tile<double> tile = block.pack();
+    ByClass z = by_class.scores(block, tile, slopes);
+    PerRow weight;
+    row_weights(weights, block.rows, weight);
+    for (Index i = 0; i < block.rows.padded(); ++i) {
+      const double* p = probabilities + block.rows[std::min(i, block.rows.count - 1)] * classes;
+      double mean = 0;
+      for (Index k = 0; k < classes; ++k) mean += p[k] * z[k][i];
+      for (Index k = 0; k < classes; ++k) z[k][i] = weight[i] * p[k] * (z[k][i] - mean);
+    }
+    by_class.add_transposed(block, tile, z, sums);
+  });
+  return by_class.vector(total.data());
 }
 
 // Each term's weighted sum, and below it its weighted sum of squares. Repeated sparse entries must

@@ -3,30 +3,9 @@
 #pragma once
 
 #include "fastlogit/model/binomial.hpp"
+#include "fastlogit/model/classes.hpp"
 
 namespace fastlogit {
-
-// One number for each class and each row of a block.
-using ByClass = std::vector<PerRow>;
-
-class ClassSlopes {
- public:
-  ClassSlopes(const Layout& layout, const Vector& coef) {
-    for (Index first = 0; first < coef.size(); first += layout.terms)
-      slopes_.push_back(layout.slopes(coef.segment(first, layout.terms)));
-    has_reference_ = slopes_.size() > 1 && slopes_[0].isZero(0);
-  }
-
-  ByClass scores(Block& block) const {
-    ByClass z(slopes_.size());
-    for (std::size_t k = has_reference_; k < z.size(); ++k) block.product(slopes_[k].data(), z[k]);
-    return z;
-  }
-
- private:
-  std::vector<Vector> slopes_;
-  bool has_reference_;  // Whether the first class scores zero.
-};
 
 // Turns one vector of rows from scores into probabilities, and returns log(sum(exp(score))).
 FASTLOGIT_INLINE simd::Doubles softmax(ByClass& z, Index i) {
@@ -50,34 +29,33 @@ class Softmax : public Evaluator {
         layout_(sweep.layout),
         response_(response),
         classes_(classes),
+        by_class_(layout_, classes),
         rarest_(rarest) {}
 
   Index size() const override { return classes_ * layout_.terms; }
 
   Sums evaluate(const Vector& coef, Curvature curvature, const Subsample& sample) override {
-    const ClassSlopes slopes(layout_, coef);
+    const Vector slopes = by_class_.slopes(coef);
     const Index pairs = curvature.kind ? classes_ * (classes_ - 1) / 2 : 0;
-    const Index gram_at = gradient_at + classes_ * layout_.vector_size;
+    const Index gram_at = gradient_at + by_class_.size(),
+                size = gram_at + pairs * layout_.gram_size;
     const double cost = 2 * double(classes_) * layout_.product_cost() +
                         double(pairs) * layout_.gram_cost() / double(curvature.stride);
-    const Vector total = sweep.sum(sample, gram_at + pairs * layout_.gram_size, cost,
-                                   [&](Block& block, double* sums) {
-                                     ByClass p = slopes.scores(block);
-                                     PerRow weight;
-                                     row_weights(response_.weights, block.rows, weight);
-                                     const double curved = add_gradient(block, p, weight, sums);
-                                     sums[curvature_at] += curved;
-                                     if (!pairs || !sweep.sampled(block.rows, curvature.stride))
-                                       return;
-                                     sums[sampled_curvature_at] += curved;
-                                     add_grams(block, p, weight, curvature.kind, sums + gram_at);
-                                   });
+    Vector total = sweep.sum(sample, size, cost, [&](Block& block, double* sums) {
+      const kernels::Tile<double> tile = block.pack();
+      ByClass p = by_class_.scores(block, tile, slopes), residual(classes_);
+      PerRow weight;
+      row_weights(response_.weights, block.rows, weight);
+      const double curved = pointwise(block.rows, p, weight, residual, sums[loss_at]);
+      by_class_.add_transposed(block, tile, residual, sums + gradient_at);
+      sums[curvature_at] += curved;
+      if (!pairs || !sweep.sampled(block.rows, curvature.stride)) return;
+      sums[sampled_curvature_at] += curved;
+      add_grams(block, p, weight, curvature.kind, sums + gram_at);
+    });
     Sums sums = common_sums(total, curvature, sample);
     sums.curvature /= double(classes_);
-    sums.gradient.resize(size());
-    for (Index k = 0; k < classes_; ++k)
-      sums.gradient.segment(k * layout_.terms, layout_.terms) =
-          double(sample.stride) * layout_.vector(&total[gradient_at + k * layout_.vector_size]);
+    (sums.gradient = by_class_.vector(&total[gradient_at])) *= double(sample.stride);
     if (pairs) sums.hessian = hessian(&total[gram_at], double(sample.stride) / sums.share);
     return sums;
   }
@@ -85,10 +63,12 @@ class Softmax : public Evaluator {
   // Twice the most that a class's score moves against that of the likeliest class.
   double largest_move(const Vector& coef, const Vector& step, Index stride,
                       double saturation) override {
-    const ClassSlopes slopes(layout_, coef), direction(layout_, step);
+    const Vector slopes = by_class_.slopes(coef), direction = by_class_.slopes(step);
     const double cost = 2 * double(classes_) * layout_.product_cost();
     return 2 * sweep.maximum({stride, {}}, cost, [&](Block& block) {
-      ByClass z = slopes.scores(block), u = direction.scores(block);
+      const kernels::Tile<double> tile = block.pack();
+      ByClass z = by_class_.scores(block, tile, slopes),
+              u = by_class_.scores(block, tile, direction);
       PerRow weight;
       row_weights(response_.weights, block.rows, weight);
       double largest = 0;
@@ -113,11 +93,13 @@ class Softmax : public Evaluator {
   }
 
  private:
-  // Turns the scores `p` into probabilities. Returns the trace of the rows' curvature.
-  double add_gradient(Block& block, ByClass& p, PerRow& weight, double* sums) const {
-    const Index rows = block.rows.padded();
-    PerRow y, others, residual;
-    response_.y.copy<double>(block.rows, y);
+  // Turns the scores `p` into probabilities. Adds to the loss, and returns the trace of the rows'
+  // curvature.
+  double pointwise(const Rows& block, ByClass& p, PerRow& weight, ByClass& residual,
+                   double& total) const {
+    const Index rows = block.padded();
+    PerRow y, others;
+    response_.y.copy<double>(block, y);
     simd::Doubles loss{}, curved{};
     for (Index i = 0; i < rows; i += simd::lanes) {
       const simd::Doubles label = simd::load(y + i), w = simd::load(weight + i);
@@ -133,12 +115,11 @@ class Softmax : public Evaluator {
     }
     for (Index k = 0; k < classes_; ++k) {
       for (Index i = 0; i < rows; i += simd::lanes)
-        simd::store(residual + i, simd::load(weight + i) * (simd::load(y + i) == double(k)
-                                                                ? -simd::load(others + i)
-                                                                : simd::load(p[k] + i)));
-      block.add_transposed(residual, sums + gradient_at + k * layout_.vector_size);
+        simd::store(residual[k] + i, simd::load(weight + i) * (simd::load(y + i) == double(k)
+                                                                   ? -simd::load(others + i)
+                                                                   : simd::load(p[k] + i)));
     }
-    sums[loss_at] += simd::sum(loss);
+    total += simd::sum(loss);
     return simd::sum(curved);
   }
 
@@ -176,6 +157,7 @@ class Softmax : public Evaluator {
   const Layout& layout_;
   const Response response_;
   const Index classes_;
+  const ClassLayout by_class_;
   const double rarest_;
 };
 

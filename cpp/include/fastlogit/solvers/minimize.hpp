@@ -10,9 +10,13 @@ inline Summary minimize(Evaluator& evaluator, const Baseline& baseline,
                         std::function<void(int, double)> watcher = {}) {
   const Objective objective(evaluator, options, baseline.total_weight);
   const Layout& layout = evaluator.sweep.layout;
-  const bool large = is_large(layout), saving = saves_on_curvature(layout);
+  const bool large = is_large(layout);
+  const bool saving = saves_on_curvature(layout) && !(options.close && options.want_hessian);
   const bool given = options.start.size() > 0;
-  const Curvature curvature{saving ? Curvature::rough : Curvature::exact};
+  // To confirm an optimum, a Hessian needs only a few rows a coefficient.
+  const Index thin = std::clamp<Index>(layout.design.rows / (3 * evaluator.size()), 1, 16);
+  const Curvature curvature{saving ? Curvature::rough : Curvature::exact,
+                            saving && options.close ? thin : 1};
   Run run(objective, std::move(watcher));
 
   std::optional<Point> sampled;
@@ -27,7 +31,8 @@ inline Summary minimize(Evaluator& evaluator, const Baseline& baseline,
   if (poor_start || sampled) run.record(point.coef, point.loss);
 
   if (saving && point.finite())
-    if (auto done = quasi_newton(objective, point, point.kind ? point : *sampled, run))
+    if (auto done = quasi_newton(objective, point, point.kind ? point : *sampled,
+                                 point.kind ? curvature.stride : 0, run))
       return std::move(*done);
   if (point.kind != Curvature::exact && point.finite())
     point = objective.at(point.coef, {Curvature::exact});

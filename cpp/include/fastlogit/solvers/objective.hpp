@@ -23,6 +23,7 @@ struct NewtonOptions {
   // each term's sum over the classes, which is zero at the optimum, to keep the Hessian regular.
   Vector gauge;
   std::vector<Index> held;  // Coefficients that stay where they start.
+  bool close = false;       // Whether the start is believed to be the optimum.
   bool want_hessian = false;
   bool trace = false;
   // Stop as `singular` at a squared pivot below this. With 0, damp the step instead.

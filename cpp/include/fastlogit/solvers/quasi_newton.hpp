@@ -73,12 +73,12 @@ inline std::optional<Summary> finish(const Objective& objective, const RoughHess
 
 // Returns a summary if it converged. Otherwise `point` is where exact Newton should take over: at
 // a rejected step, an ill-conditioned Hessian, or a descent that stays slow. `earlier` holds a
-// Hessian to begin with: the point's own, or a warm start's.
+// Hessian to begin with: the point's own, or with a stride of 0 a warm start's.
 inline std::optional<Summary> quasi_newton(const Objective& objective, Point& point,
-                                           const Point& earlier, Run& run) {
+                                           const Point& earlier, Index its_stride, Run& run) {
   const NewtonOptions& options = objective.options;
   RoughHessian hessian(objective.team());
-  if (!hessian.measure(earlier, &earlier == &point ? 1 : 0)) return {};
+  if (!hessian.measure(earlier, its_stride)) return {};
   Index widest = widest_stride(objective, earlier);
   double last_decrement = 0, drift = 0;
   for (;;) {
