@@ -156,3 +156,18 @@ def test_a_slight_lasso_on_a_year_and_its_square(classes, backend):
     X = np.column_stack([year, year**2, X[:, 1:]])
     model, free = (fl.fit(X, y, multinomial=True, l1=l1) for l1 in (1e-5, 0))
     np.testing.assert_allclose(model.predict_proba(X), free.predict_proba(X), atol=1e-4)
+
+
+def test_a_chain_of_nearly_collinear_columns():
+    """The third looks collinear only once the second has been replaced by its residual."""
+    X, y = several(2000, 3)
+    a, b, c = X.T
+    model = fl.fit(np.column_stack([a, a + 1e-4 * b, b + 1e-4 * c]), y, multinomial=True)
+    assert model.log_likelihood == pytest.approx(fl.fit(X, y, multinomial=True).log_likelihood)
+
+
+def test_a_sentinel_that_float64_cannot_resolve_is_named():
+    X, y = several(300)
+    X[np.unique(y, return_index=True)[1], 2] = 1e12
+    with pytest.warns(fl.ConvergenceWarning, match="values of 'x2'"):
+        assert not fl.fit(X, y, multinomial=True, l2=1).converged

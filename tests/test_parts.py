@@ -49,6 +49,9 @@ def test_pairs_take_about_four_passes(storage):
 
     assert_same(fl.fit(fl.Batches(batches)), fl.fit(X, y))
     assert len(passes) <= 5
+    passes.clear()
+    np.testing.assert_allclose(fl.fit(fl.Batches(batches), cov=None).coef, fl.fit(X, y).coef, 1e-6)
+    assert len(passes) <= 4
 
 
 @pytest.mark.parametrize(

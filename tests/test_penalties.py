@@ -258,3 +258,33 @@ def test_two_close_times_among_more_columns_than_rows(l2):
     model = fl.fit(X, y, l2=l2, intercept=False)
     answer = reference(X, y, l2=l2, intercept=False)
     np.testing.assert_allclose(model.decision_function(X), X @ answer.coef, atol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [200, 30_000])
+@pytest.mark.parametrize("l1_ratio", [1, 0])
+@pytest.mark.parametrize("sentinel", [1e5, 1e8, 1e11])
+def test_a_path_crosses_the_tail_of_a_sentinel(rows, l1_ratio, sentinel):
+    """While the penalty is strong, the sentinel's row alone gives its column curvature."""
+    X, y = base(rows, 12)
+    options = {"strengths": np.geomspace(rows, 1e-3, 6), "standardize": False, "l1_ratio": l1_ratio}
+    marked = np.vstack([X, X[:1]])
+    marked[-1, 0] = sentinel
+    path = fl.fit_path(marked, np.append(y, 1), **options)
+    assert path.converged
+    np.testing.assert_allclose(path.coef[2:], fl.fit_path(X, y, **options).coef[2:], atol=1e-4)
+
+
+def test_a_sentinel_on_the_wrong_side_under_a_lasso():
+    X, y = base(35_000, 30)
+    X[np.flatnonzero(y == 0)[0], 0] = 1e8
+    model = fl.fit(X, y, l1=1e-9, l2=1)
+    assert model.converged
+    np.testing.assert_allclose(model.coef, reference(X, y, l2=1).coef, atol=1e-5)
+
+
+def test_a_ridge_path_on_collinear_columns(xy):
+    X, y = xy
+    X = np.column_stack([X, X[:, 0]]) * 1e5
+    path = fl.fit_path(X, y, l1_ratio=0, strengths=[1, 1e-3], standardize=False)
+    half = reference(X[:, :-1], y).coef[1] / 2
+    np.testing.assert_allclose(path.coef[:, [1, -1]], half, rtol=1e-4)

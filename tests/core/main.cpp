@@ -3,6 +3,7 @@
 #include <fastlogit/fastlogit.hpp>
 #include <fastlogit/model/influence.hpp>
 #include <fastlogit/model/products.hpp>
+#include <fastlogit/solvers/proximal.hpp>
 #include <iostream>
 #include <string>
 
@@ -122,6 +123,31 @@ void fits(Index rows, Index columns, double intercept) {
   expect(fit(X, y, options).coef == result.coef, "the same bits on more threads");
 }
 
+void a_lasso_path() {
+  const Matrix X = Matrix::Random(20000, 40), A = with_ones(X);
+  const Vector y = draw(X.leftCols(5).rowwise().sum());
+  Design design;
+  design.rows = X.rows();
+  for (Index j = 0; j < X.cols(); ++j) design.columns.push_back({X.col(j).data()});
+  Team team(3);
+  Sweep sweep(design, Scaling::none(design.terms()), team);
+  Binomial model(sweep, {{y.data()}, {}, {}});
+  const Baseline null = detail::baseline(y, {}, A.cols());
+  Memory memory;
+  for (const double strength : {1000, 100, 10}) {
+    NewtonOptions options;
+    options.l1 = strength * (Vector::Ones(A.cols()) - Vector::Unit(A.cols(), 0));
+    const Objective objective(model, options, null.total_weight);
+    Run run(objective, {});
+    const Vector coef = Proximal(objective, memory).minimize(null, run).coef;
+    const Vector pull = A.transpose() * (y - sigmoid(A * coef));
+    const Vector bounded = pull.cwiseMax(-options.l1).cwiseMin(options.l1);
+    const Vector held =
+        (coef.array() == 0).select(bounded, options.l1.cwiseProduct(coef.cwiseSign()));
+    expect((pull - held).norm() < 0.01, "the lasso at " + std::to_string(strength));
+  }
+}
+
 void an_exception_ends_the_team() {
   bool caught = false;
   try {
@@ -148,6 +174,7 @@ int main() {
   fits(100000, 9, 0);
   fits(100000, 4, -5);
   fits(4000, 200, 0);
+  a_lasso_path();
   an_exception_ends_the_team();
   std::cout << checks << " checks, " << failures << " failed\n";
   return failures > 0;

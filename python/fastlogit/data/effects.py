@@ -51,17 +51,18 @@ class Effect(NamedTuple):
 def assemble(effects: Sequence[Effect], values: list[Value], rows: int, intercept: bool) -> Design:
     columns: list[Array] = []
     factors: list[Factor] = []
-    sparse_terms, places = 0, [np.zeros(int(intercept), np.intp)]
+    sparse_terms, places = 0, [0] * intercept
     for effect in effects:
         size = len(effect.terms)
         if all(coding.values is None for coding in effect.codings):
-            places.append(1 + len(columns) + np.arange(size))
+            places += range(1 + len(columns), 1 + len(columns) + size)
             columns += [product for _, product in _products(effect, values) if product is not None]
         elif size:
-            places.append(-1 - sparse_terms - np.arange(size))  # Placed after the dense, below.
+            # Placed after the dense, below.
+            places += range(-1 - sparse_terms, -1 - sparse_terms - size, -1)
             factors += _factors(effect, values, sparse_terms)
             sparse_terms += size
-    place = np.concatenate(places)
+    place = np.array(places, np.intp)
     order = np.where(place < 0, len(columns) - place, place) if factors else None
     return Design(rows, intercept, None, tuple(columns), sparse_terms, tuple(factors), order=order)
 
@@ -73,6 +74,9 @@ def _strides(effect: Effect) -> Iterator[tuple[Coding, int]]:
 
 def _products(effect: Effect, values: list[Value]) -> Iterator[tuple[int, Array | None]]:
     """Each product of the numeric columns, and its offset among the effect's terms."""
+    if len(effect.codings) == 1 and (only := effect.codings[0]).values is None:
+        yield from enumerate(values[only.variable][j] for j in only.columns.tolist())
+        return
     choices = [
         [(k * stride, values[coding.variable][j]) for k, j in enumerate(coding.columns)]
         for coding, stride in _strides(effect)

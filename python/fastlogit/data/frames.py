@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from fastlogit.common import listing
+from fastlogit.common import frozen, listing
 from fastlogit.data.columns import Categories, Column, is_text
 from fastlogit.data.design import Design
 from fastlogit.data.effects import Coding, Effect
 from fastlogit.data.encoding import TableEncoding, Variable, categories_of, label_of
 from fastlogit.data.table import Table
 from fastlogit.data.text import require_one_spelling, require_plausible_levels
+
+_ITSELF = frozen(np.zeros(1, int))
 
 
 def encode_frame(table: Table, names: list[str], intercept: bool) -> tuple[TableEncoding, Design]:
@@ -26,7 +28,7 @@ def encode_frame(table: Table, names: list[str], intercept: bool) -> tuple[Table
             effects.append(Effect(name, tuple(terms), (Coding.treatment(k, len(levels), spanned),)))
             spanned = True
         else:
-            effects.append(Effect(name, (name,), (Coding(k, 1, np.zeros(1, int)),)))
+            effects.append(Effect(name, (name,), (Coding(k, 1, _ITSELF),)))
         variables.append(variable)
         raw.append(column)
     encoding = TableEncoding(intercept, tuple(variables), tuple(effects))

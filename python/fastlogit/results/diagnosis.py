@@ -82,11 +82,12 @@ def diagnose(optimum: Optimum, terms: tuple[str, ...]) -> Diagnosis:
 
 
 def _outlying(optimum: Optimum) -> Array:
-    """The dense slots whose typical values are lost beside the squares of a few others."""
+    """The slots whose typical values are lost beside the squares of a few others. Only dense ones
+    are scaled by their typical value."""
     rows = optimum.basis.source
     squares = rows.total(lambda part: part.kernel.moments(part.outcome.weights)[1])
     dense = np.arange(len(squares)) < rows.sample.design.dense_size
-    return np.asarray(dense & (squares > 1e10 * squares[0]))
+    return np.asarray(squares > np.where(dense, 1e10, 1e14) * squares[0])
 
 
 def _by_term(sample: Part, direction: Array) -> Array:

@@ -53,9 +53,8 @@ class Basis:
     def to_source(self, coef: Array) -> Array:
         if self.matrix is None:
             return coef
-        return np.concatenate(
-            [self.matrix @ block for block in np.split(coef, self.source.sample.blocks)]
-        )
+        blocks = np.split(coef, len(coef) // self.matrix.shape[1])
+        return np.concatenate([self.matrix @ block for block in blocks])
 
     def from_source(self, coef: Array) -> Array:
         """Coefficients that give the same log-odds."""
@@ -131,8 +130,8 @@ def _gram(rows: Rows) -> Array:
 
 def _with_columns(vectors: list[Array], part: Part) -> Part:
     design = part.design
-    (centre, scale) = part.scaling
-    at = [part.design.dense_size] * len(vectors)
+    centre, scale = part.scaling
+    at = [design.dense_size] * len(vectors)
     wider = design._replace(columns=(*design.columns, *map(part.product, vectors)), order=None)
     return Part(
         wider, part.outcome, part.engine, (np.insert(centre, at, 0), np.insert(scale, at, 1))

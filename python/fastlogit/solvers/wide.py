@@ -6,6 +6,7 @@ directly as a problem of their own. Either way the test is on the gradient of al
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from fastlogit.solvers.preconditioner import Preconditioner
 from fastlogit.solvers.proximal import Proximal
 from fastlogit.solvers.row_space import row_space_start
 from fastlogit.solvers.rows import Part, Rows
-from fastlogit.solvers.task import Baseline, Run, Settings, Stop, Summary
+from fastlogit.solvers.task import Baseline, Run, Settings, Solver, Stop, Summary
 
 # After this many steps, or products in one, the problem is hard and a Hessian pays after all.
 _MANY_STEPS, _MANY_PRODUCTS = 20, 100
@@ -42,6 +43,10 @@ def hessian_free(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
     assert isinstance(rows, Part) and settings.l2 is not None
     if settings.l2.ndim == 2:  # A direct solve met collinear terms, and the basis has changed.
         return newton(rows, baseline, settings)
+    if (used := _used_slots(rows)).mean() < 0.5:
+        if rows.size > LARGEST_DIRECT:  # Too wide for a change of basis.
+            settings = settings._replace(pivot_floor=0)
+        return _solve_within(hessian_free, rows, baseline, settings, used)
     objective, run = _Lasso(rows, settings, baseline.total_weight), Run(settings)
     with np.errstate(all="ignore"), serial_blas():
         smooth = settings.l1 is None and settings.max_iter > 0
@@ -53,6 +58,18 @@ def hessian_free(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
             (Stop.CONVERGED, point) if done else _descend(rows, objective, baseline, point, run)
         )
         return run.stop(reason, point.coef, point.loss - objective.penalty(point.coef))
+
+
+def _used_slots(part: Part) -> Array:
+    """All, unless few entries leave many columns empty, as hashed features do."""
+    design = part.design
+    used = np.ones(design.size, bool)
+    if design.csr and design.entries < 4 * design.size:
+        used[design.dense_size :] = False
+        used[design.dense_size :][
+            design.csr.terms[design.csr.starts[0] : design.csr.starts[-1]]
+        ] = True
+    return used
 
 
 def _descend(
@@ -68,7 +85,10 @@ def _descend(
             )
         slots = _working_slots(part, point, preconditioner.diagonal, settings, direct)
         if slots is not None:
-            reason, coef = _solve_within(part, baseline, settings, point.coef, slots)
+            solver = newton if settings.l1 is None else Proximal()
+            task = settings._replace(start=point.coef, max_iter=100, watch=None, trace=False)
+            here = baseline._replace(coef=point.coef, loss=math.inf)
+            reason, coef, *_ = _solve_within(solver, part, here, task, slots)
             point = objective.at(coef)
             if reason != Stop.CONVERGED:
                 run.record(point.coef, point.loss)
@@ -130,21 +150,25 @@ def _working_slots(
 
 
 def _solve_within(
-    part: Part, baseline: Baseline, settings: Settings, coef: Array, slots: Array
-) -> tuple[int, Array]:
+    solver: Solver, part: Part, baseline: Baseline, settings: Settings, slots: Array
+) -> Summary:
+    """With the other slots at zero."""
     inside = np.tile(slots, part.blocks)
-    narrow = settings._replace(
-        start=coef[inside],
-        l1=None if settings.l1 is None else settings.l1[inside],
-        l2=None if settings.l2 is None else settings.l2[inside],
+
+    def narrow(values: Array | None) -> Any:
+        return None if values is None else values[inside]
+
+    def widen(values: Array) -> Array:
+        coef = np.zeros(len(inside))
+        coef[inside] = values
+        return coef
+
+    task = settings._replace(
+        start=narrow(settings.start),
+        l1=narrow(settings.l1),
+        l2=narrow(settings.l2),
         gauge=None if settings.gauge is None else settings.gauge[slots],
         held=tuple(np.flatnonzero(np.isin(np.flatnonzero(inside), settings.held)).tolist()),
-        max_iter=100,
-        watch=None,
     )
-    summary = (newton if settings.l1 is None else Proximal())(
-        part.select(slots), baseline._replace(coef=coef[inside], loss=math.inf), narrow
-    )
-    coef = np.zeros(len(coef))
-    coef[inside] = summary.coef
-    return summary.stop, coef
+    summary = solver(part.select(slots), baseline._replace(coef=narrow(baseline.coef)), task)
+    return summary._replace(coef=widen(summary.coef), path=list(map(widen, summary.path)))
