@@ -160,9 +160,10 @@ def test_a_slight_lasso_on_a_year_and_its_square(classes, backend):
 
 def test_a_chain_of_nearly_collinear_columns():
     """The third looks collinear only once the second has been replaced by its residual."""
-    X, y = several(2000, 3)
-    a, b, c = X.T
-    model = fl.fit(np.column_stack([a, a + 1e-4 * b, b + 1e-4 * c]), y, multinomial=True)
+    X, y = several(2000, 2)
+    a, b = X.T
+    with pytest.warns(fl.CollinearityWarning, match="'x2'"):
+        model = fl.fit(np.column_stack([a, a + 1e-4 * b, b + 1e-6 * a * b]), y, multinomial=True)
     assert model.log_likelihood == pytest.approx(fl.fit(X, y, multinomial=True).log_likelihood)
 
 

@@ -17,6 +17,7 @@ from fastlogit.progress import Progress
 from fastlogit.results.build import build_fit
 from fastlogit.results.fit import Fit
 from fastlogit.results.record import Method
+from fastlogit.solvers.costs import hessians_are_dear
 from fastlogit.solvers.newton import newton
 from fastlogit.solvers.optimum import Optimum
 from fastlogit.solvers.penalty import Penalty
@@ -66,8 +67,12 @@ class Walker:
         settings = self.penalty.applied(self.settings, l1, l2)
         if settings.l2 is None:
             return self.alone(0, 0)
-        optimum = self.problem.solve(self._solver, settings._replace(start=self._start))
-        if not l1 and optimum.summary.stop != Stop.CONVERGED:  # It cannot change the basis.
+        sample = self.problem.rows.sample
+        # Factoring the Hessian of many classes at every step would cost more than L-BFGS.
+        afresh = not l1 and sample.blocks > 1 and hessians_are_dear(sample)
+        solver = newton if afresh else self._solver
+        optimum = self.problem.solve(solver, settings._replace(start=self._start))
+        if not l1 and optimum.summary.stop == Stop.STALLED:  # Newton can change the basis.
             optimum = self.alone(0, l2)
         self._start = optimum.coef
         return optimum

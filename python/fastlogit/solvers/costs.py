@@ -17,6 +17,10 @@ def direct_size(part: Part) -> int:
     return int(min(max(5 * math.cbrt(part.design.entries * part.blocks), 125), 1000))
 
 
+def hessians_are_dear(part: Part) -> bool:
+    return part.size > 100 and newton_in_steps(part) > 25
+
+
 def newton_in_steps(part: Part) -> float:
     """What Newton's Hessians cost, in gradient steps. With many rows, they are of a sample."""
     pairs = max(part.blocks * (part.blocks - 1) / 2, 1)

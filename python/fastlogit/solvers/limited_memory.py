@@ -28,16 +28,16 @@ def head_start(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
     assert isinstance(rows, Part)
     objective, run = Objective(rows, settings, baseline.total_weight), Run(settings)
     with np.errstate(all="ignore"), serial_blas():
-        point, done = limited_memory(
-            rows, objective, first_point(objective, baseline, run, False), run
-        )
+        start = first_point(objective, baseline, run, hessian=False)
+        point, done = limited_memory(rows, objective, start, run)
         if done and settings.l2 is not None:
             return run.stop(Stop.CONVERGED, point.coef, point.loss - objective.penalty(point.coef))
     left = settings.max_iter - (len(run.objectives) - 1)
     last = newton(rows, baseline, settings._replace(start=point.coef, close=done, max_iter=left))
-    if last.stop in (Stop.DIVERGING, Stop.FLAT):  # Separation is found before the iterates run off.
-        return newton(rows, baseline, settings)
-    return run.followed_by(last)
+    # Trouble is studied on Newton's own way, which stops before the iterates run off.
+    return (
+        run.followed_by(last) if last.stop == Stop.CONVERGED else newton(rows, baseline, settings)
+    )
 
 
 def limited_memory(part: Part, objective: Objective, point: Point, run: Run) -> tuple[Point, bool]:
@@ -60,12 +60,7 @@ def limited_memory(part: Part, objective: Objective, point: Point, run: Run) -> 
         limit = patience if whitened else min(patience, 7 + price / 4)
         first_loss, mark, steps = point.loss, math.inf, 0
         for point, decrement in _steps(objective, point, preconditioner, level):  # noqa: B020
-            if settings.l2 is None:
-                done = decrement <= settings.tol / 30
-            else:
-                done = (
-                    decrement <= settings.tol and preconditioner.worst_size(point) <= settings.tol
-                )
+            done = _arrived(settings, preconditioner, point, decrement)
             slow = steps >= limit
             stale = point.loss < first_loss / 4  # Curvature falls with the loss.
             if done or slow or stale or decrement <= mark / 10:
@@ -82,6 +77,14 @@ def limited_memory(part: Part, objective: Objective, point: Point, run: Run) -> 
             run.record(point.coef, point.loss)
             break
     return point, False
+
+
+def _arrived(settings: Settings, bounds: Preconditioner, point: Point, decrement: float) -> bool:
+    """The decrement is only an estimate. A ridge bounds the true one, and otherwise the margin
+    lets a single Hessian confirm it."""
+    if settings.l2 is None:
+        return decrement <= settings.tol / 30
+    return decrement <= settings.tol and bounds.worst_size(point) <= settings.tol
 
 
 def _steps(

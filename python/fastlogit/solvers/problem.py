@@ -13,7 +13,7 @@ from fastlogit.data.labels import checksum
 from fastlogit.data.outcome import Totals, require_every_class, totals, weight_kind
 from fastlogit.data.sparse import better_dense, with_dense
 from fastlogit.solvers.baseline import null_model
-from fastlogit.solvers.costs import is_wide, newton_in_steps
+from fastlogit.solvers.costs import hessians_are_dear, is_wide
 from fastlogit.solvers.limited_memory import head_start
 from fastlogit.solvers.newton import newton
 from fastlogit.solvers.optimum import Optimum
@@ -95,12 +95,7 @@ class Problem:
             baseline = baseline._replace(coef=sample.centred(baseline.coef))
             if settings.start is not None and settings.l1 is None:
                 settings = settings._replace(start=sample.centred(settings.start))
-        dear = (
-            solver is newton
-            and sample is self.rows
-            and sample.size > 100
-            and newton_in_steps(sample) > 25
-        )
+        dear = solver is newton and sample is self.rows and hessians_are_dear(sample)
         optimum = Optimum(solver, self.rows, baseline, settings, head_start if dear else None)
         self.require_finite(optimum.summary.stop != Stop.NOT_FINITE)
         return optimum

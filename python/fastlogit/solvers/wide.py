@@ -1,12 +1,11 @@
-"""Newton's method for more terms than a Hessian can hold.
+"""Penalised fits of more terms than a Hessian can hold.
 
-Steps come from conjugate gradients on Hessian-vector products. Under an l1 penalty they keep to the
-terms that are nonzero or want to be, and stop at zero. While those are few, they are solved for
-directly as a problem of their own. Either way the test is on the gradient of all the terms.
+A ridge starts with L-BFGS. Otherwise, or when that is slow, Newton's steps come from conjugate
+gradients. Under an l1 penalty they keep to the terms that are nonzero or want to be, and stop at
+zero; while those are few, they are solved for directly. The test is on every term's gradient.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,8 @@ from fastlogit.solvers.preconditioner import Preconditioner
 from fastlogit.solvers.proximal import Proximal
 from fastlogit.solvers.row_space import row_space_start
 from fastlogit.solvers.rows import Part, Rows
-from fastlogit.solvers.task import Baseline, Run, Settings, Solver, Stop, Summary
+from fastlogit.solvers.task import Baseline, Run, Settings, Stop, Summary
+from fastlogit.solvers.working_set import solve_within, used_slots, working_slots
 
 # After this many steps, or products in one, the problem is hard and a Hessian pays after all.
 _MANY_STEPS, _MANY_PRODUCTS = 20, 100
@@ -43,10 +43,10 @@ def hessian_free(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
     assert isinstance(rows, Part) and settings.l2 is not None
     if settings.l2.ndim == 2:  # A direct solve met collinear terms, and the basis has changed.
         return newton(rows, baseline, settings)
-    if (used := _used_slots(rows)).mean() < 0.5:
+    if (used := used_slots(rows)).mean() < 0.5:
         if rows.size > LARGEST_DIRECT:  # Too wide for a change of basis.
             settings = settings._replace(pivot_floor=0)
-        return _solve_within(hessian_free, rows, baseline, settings, used)
+        return solve_within(hessian_free, rows, baseline, settings, used)
     objective, run = _Lasso(rows, settings, baseline.total_weight), Run(settings)
     with np.errstate(all="ignore"), serial_blas():
         smooth = settings.l1 is None and settings.max_iter > 0
@@ -60,18 +60,6 @@ def hessian_free(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
         return run.stop(reason, point.coef, point.loss - objective.penalty(point.coef))
 
 
-def _used_slots(part: Part) -> Array:
-    """All, unless few entries leave many columns empty, as hashed features do."""
-    design = part.design
-    used = np.ones(design.size, bool)
-    if design.csr and design.entries < 4 * design.size:
-        used[design.dense_size :] = False
-        used[design.dense_size :][
-            design.csr.terms[design.csr.starts[0] : design.csr.starts[-1]]
-        ] = True
-    return used
-
-
 def _descend(
     part: Part, objective: Objective, baseline: Baseline, point: Point, run: Run
 ) -> tuple[Stop, Point]:
@@ -83,12 +71,12 @@ def _descend(
             preconditioner = Preconditioner(
                 objective, curvature, part.design.dense_size <= _LARGEST_BLOCK
             )
-        slots = _working_slots(part, point, preconditioner.diagonal, settings, direct)
+        slots = working_slots(part, point, preconditioner.diagonal, settings, direct)
         if slots is not None:
             solver = newton if settings.l1 is None else Proximal()
             task = settings._replace(start=point.coef, max_iter=100, watch=None, trace=False)
             here = baseline._replace(coef=point.coef, loss=math.inf)
-            reason, coef, *_ = _solve_within(solver, part, here, task, slots)
+            reason, coef, *_ = solve_within(solver, part, here, task, slots)
             point = objective.at(coef)
             if reason != Stop.CONVERGED:
                 run.record(point.coef, point.loss)
@@ -129,46 +117,3 @@ def _projected_search(objective: Objective, point: Point, step: Array) -> Point 
         ):
             return lower
     return None
-
-
-def _working_slots(
-    part: Part, point: Point, diagonal: Array, settings: Settings, direct: int
-) -> Array | None:
-    """The slots in use and as many again of those that most want in, unless that is too many."""
-    if settings.l1 is None:
-        return np.ones(part.design.size, bool) if part.size <= direct else None
-    used = ((point.coef != 0) | (settings.l1 == 0)).reshape(part.blocks, -1).any(axis=0)
-    urge = (point.gradient**2 / diagonal).reshape(part.blocks, -1).max(axis=0) * ~used
-    wanting = int(np.count_nonzero(urge))
-    most = direct // part.blocks
-    entering = min(wanting, max(int(used.sum()), 100 // part.blocks, 1))
-    # With many rows, so many candidates will not come down to a few.
-    if used.sum() + entering > most or min(wanting, part.design.rows / 10) > 3 * most:
-        return None
-    used[np.argsort(-urge)[:entering]] = True
-    return used
-
-
-def _solve_within(
-    solver: Solver, part: Part, baseline: Baseline, settings: Settings, slots: Array
-) -> Summary:
-    """With the other slots at zero."""
-    inside = np.tile(slots, part.blocks)
-
-    def narrow(values: Array | None) -> Any:
-        return None if values is None else values[inside]
-
-    def widen(values: Array) -> Array:
-        coef = np.zeros(len(inside))
-        coef[inside] = values
-        return coef
-
-    task = settings._replace(
-        start=narrow(settings.start),
-        l1=narrow(settings.l1),
-        l2=narrow(settings.l2),
-        gauge=None if settings.gauge is None else settings.gauge[slots],
-        held=tuple(np.flatnonzero(np.isin(np.flatnonzero(inside), settings.held)).tolist()),
-    )
-    summary = solver(part.select(slots), baseline._replace(coef=narrow(baseline.coef)), task)
-    return summary._replace(coef=widen(summary.coef), path=list(map(widen, summary.path)))
