@@ -10,5 +10,6 @@ def test_generated_problem(seed):
     assert check(seed).startswith(("finite", "aliased", "separated"))
 
 
-def test_a_ridge_too_slight_to_resolve_says_so():
-    assert check(18056) == "said it did not converge"
+@pytest.mark.parametrize("seed", [18056, 22979], ids=["slight ridge", "duplicated sentinel"])
+def test_a_ridge_that_float64_cannot_resolve_says_so(seed):
+    assert check(seed) == "said it did not converge"

@@ -172,3 +172,12 @@ def test_a_sentinel_that_float64_cannot_resolve_is_named():
     X[np.unique(y, return_index=True)[1], 2] = 1e12
     with pytest.warns(fl.ConvergenceWarning, match="values of 'x2'"):
         assert not fl.fit(X, y, multinomial=True, l2=1).converged
+
+
+def test_a_sentinel_in_a_sparse_column_under_a_ridge():
+    X, y = several(600)
+    X *= np.arange(X.size).reshape(X.shape) % 5 == 0
+    X[0, 0] = 1e9
+    model = fl.fit(sparse.csr_array(X), y, multinomial=True, l2=0.1)
+    assert model.converged
+    np.testing.assert_allclose(model.coef, fl.fit(X, y, multinomial=True, l2=0.1).coef, atol=1e-4)

@@ -288,3 +288,13 @@ def test_a_ridge_path_on_collinear_columns(xy):
     path = fl.fit_path(X, y, l1_ratio=0, strengths=[1, 1e-3], standardize=False)
     half = reference(X[:, :-1], y).coef[1] / 2
     np.testing.assert_allclose(path.coef[:, [1, -1]], half, rtol=1e-4)
+
+
+def test_standardizing_a_distant_column_without_an_intercept():
+    X, y = base(500)
+    X[:, 1] += 1e7
+    spread = X.std(axis=0)
+    model = fl.fit(X, y, l2=1e16, intercept=False, standardize=True)
+    np.testing.assert_allclose(
+        model.coef, fl.fit(X / spread, y, l2=1e16, intercept=False).coef / spread, rtol=1e-7
+    )

@@ -85,6 +85,11 @@ class Optimum:
             self._share_out(self._settings.l2)
         self.basis.rows = self.basis.rows.map(lambda part: part)  # Forgets a start that is known.
         self._resume(None)
+        # Beside a huge outlier, a null vector can be too inexact to share coefficients out along.
+        if self.penalised and basis.null:
+            lost = evaluate(basis.source, self.coef).loss - self.summary.loss
+            if abs(lost) > 1e-8 * self._baseline.total_weight:
+                self.summary = self.summary._replace(stop=Stop.FLAT)
 
     def _share_out(self, l2: Array) -> None:
         """Among coefficients with the same log-odds, the penalty picks the smallest."""

@@ -8,7 +8,7 @@ import numpy as np
 from fastlogit.common import Array, check_choice, listing
 from fastlogit.data.arrays import as_numbers
 from fastlogit.data.encoding import Encoding, terms_of
-from fastlogit.solvers.rows import Rows
+from fastlogit.solvers.rows import Part, Rows
 from fastlogit.solvers.task import Settings
 
 
@@ -44,8 +44,9 @@ class Penalty:
             self._squares = self._rows.total(
                 lambda part: part.kernel.moments(part.outcome.weights)[1]
             )
-            dense = self._squares[: sample.design.dense_size]
-            np.minimum(dense, 100 * dense[0], out=dense)  # An outlier's would swamp the Hessian.
+            # An outlier's would swamp the Hessian. Only dense terms are known to be of size 1.
+            most = np.where(np.arange(sample.design.size) < sample.design.dense_size, 1e2, 1e6)
+            self._squares = np.minimum(self._squares, most * self._squares[0])
         gauge = 0.25 * self._squares / sample.blocks**2 * ((self.factors == 0) | (l1 == 0))
         held = () if sample.design.intercept else tuple(range(0, sample.size, sample.design.size))
         return settings._replace(gauge=gauge, held=held)
@@ -53,13 +54,22 @@ class Penalty:
 
 def _spreads(rows: Rows) -> Array:
     """Weighted standard deviations. A constant column counts as having its own units."""
-    sums, squares = rows.total(
-        lambda part: part.with_summed_entries().kernel.moments(part.outcome.weights)
+    sample = rows.sample
+    # Without an intercept the columns are not centred, and their variances would lose digits.
+    centre, scale = scaling = (
+        sample.scaling
+        if sample.design.intercept
+        else Part(sample.design._replace(intercept=True), sample.outcome, sample.engine).scaling
     )
+
+    def moments(part: Part) -> Array:
+        centred = Part(part.with_summed_entries().design, part.outcome, part.engine, scaling)
+        return centred.kernel.moments(part.outcome.weights)
+
+    sums, squares = rows.total(moments)
     variance = squares / sums[0] - (sums / sums[0]) ** 2
-    centre, scale = rows.sample.scaling
     varies = variance > 1e-14 * squares / sums[0] + (1e-14 * centre / scale) ** 2
-    return np.where(varies, np.sqrt(np.abs(variance)), 1 / scale)
+    return np.asarray(np.where(varies, np.sqrt(np.abs(variance)) * scale, 1) / sample.scaling[1])
 
 
 def _by_term(factors: Any, encoding: Encoding) -> Array:
