@@ -262,7 +262,7 @@ def test_two_close_times_among_more_columns_than_rows(l2):
 
 @pytest.mark.parametrize("rows", [200, 30_000])
 @pytest.mark.parametrize("l1_ratio", [1, 0])
-@pytest.mark.parametrize("sentinel", [1e5, 1e8, 1e11])
+@pytest.mark.parametrize("sentinel", [1e5, 1e8, 1e9, 1e11])
 def test_a_path_crosses_the_tail_of_a_sentinel(rows, l1_ratio, sentinel):
     """While the penalty is strong, the sentinel's row alone gives its column curvature."""
     X, y = base(rows, 12)
@@ -284,10 +284,10 @@ def test_a_sentinel_on_the_wrong_side_under_a_lasso():
 
 def test_a_ridge_path_on_collinear_columns(xy):
     X, y = xy
-    X = np.column_stack([X, X[:, 0]]) * 1e5
+    X = np.column_stack([X, 2 * X[:, 0]]) * 1e8
     path = fl.fit_path(X, y, l1_ratio=0, strengths=[1, 1e-3], standardize=False)
-    half = reference(X[:, :-1], y).coef[1] / 2
-    np.testing.assert_allclose(path.coef[:, [1, -1]], half, rtol=1e-4)
+    shares = reference(X[:, :-1], y).coef[1] * np.array([1, 2]) / 5
+    np.testing.assert_allclose(path.coef[:, [1, -1]], [shares, shares], rtol=1e-4)
 
 
 def test_standardizing_a_distant_column_without_an_intercept():
@@ -298,3 +298,11 @@ def test_standardizing_a_distant_column_without_an_intercept():
     np.testing.assert_allclose(
         model.coef, fl.fit(X / spread, y, l2=1e16, intercept=False).coef / spread, rtol=1e-7
     )
+
+
+def test_a_quick_descent_does_not_end_on_the_tail_of_a_sentinel():
+    X, y = base(150, 3, seed=4)
+    X[0, 2], y[0] = 1e9, 0
+    path = fl.fit_path(X, y, strengths=np.geomspace(100, 1e-3, 6), standardize=False)
+    alone = [fl.fit(X, y, l1=l1, tol=1e-9).coef for l1 in path.strengths]
+    np.testing.assert_allclose(path.coef, alone, atol=1e-4)

@@ -17,8 +17,8 @@ from fastlogit.data.columns import (
     take_rows,
 )
 
-# With fewer rows, pandas takes longer to hand over a column than a fit takes to read it.
-_SHORT = 10_000
+# With fewer rows, pandas takes far longer to hand over a column than to copy it.
+_SHORT = 2000
 
 
 def is_table(value: Any) -> bool:
