@@ -69,6 +69,11 @@ class Design(NamedTuple):
         return self.dense_size + self.sparse_terms
 
     @property
+    def is_dense(self) -> Array:
+        """For each slot."""
+        return np.arange(self.size) < self.dense_size
+
+    @property
     def entries(self) -> int:
         """How many values a pass reads."""
         stored = 0 if self.csr is None else int(self.csr.starts[-1] - self.csr.starts[0])

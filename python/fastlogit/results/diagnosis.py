@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlogit.common import Array, listing
 from fastlogit.solvers.optimum import Optimum
-from fastlogit.solvers.rows import Part
+from fastlogit.solvers.rows import Part, sums_of_squares
 from fastlogit.solvers.separation import Boundary
 from fastlogit.solvers.task import Stop
 from fastlogit.warnings import (
@@ -85,8 +85,7 @@ def _outlying(optimum: Optimum) -> Array:
     """The slots whose typical values are lost beside the squares of a few others. Only dense ones
     are scaled by their typical value."""
     rows = optimum.basis.source
-    squares = rows.total(lambda part: part.kernel.moments(part.outcome.weights)[1])
-    dense = np.arange(len(squares)) < rows.sample.design.dense_size
+    squares, dense = sums_of_squares(rows), rows.sample.design.is_dense
     return np.asarray(squares > np.where(dense, 1e10, 1e14) * squares[0])
 
 

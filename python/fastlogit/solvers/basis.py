@@ -167,9 +167,7 @@ class _Judge:
         self.rms = np.sqrt(gram.diagonal() / self.weight)
         self.size = self.rms + np.abs(centre / scale)
         # The scale of a dense column is a median, which outliers do not inflate.
-        spread = np.where(
-            np.arange(len(gram)) < design.dense_size, np.minimum(self.rms, 1), self.rms
-        )
+        spread = np.where(design.is_dense, np.minimum(self.rms, 1), self.rms)
         single = np.zeros(len(gram), bool)
         single[1 : design.dense_size] = [c.dtype == np.float32 for c in design.dense_columns()]
         of_spread = 0 if strict else np.where(single, _OF_SPREAD_FLOAT32, _OF_SPREAD)

@@ -8,7 +8,7 @@ import numpy as np
 from fastlogit.common import Array, check_choice, listing
 from fastlogit.data.arrays import as_numbers
 from fastlogit.data.encoding import Encoding, terms_of
-from fastlogit.solvers.rows import Part, Rows
+from fastlogit.solvers.rows import Part, Rows, sums_of_squares
 from fastlogit.solvers.task import Settings
 
 
@@ -41,15 +41,12 @@ class Penalty:
             return settings
         # The penalty treats the classes alike, so none is a reference.
         if self._squares is None:
-            self._squares = self._rows.total(
-                lambda part: part.kernel.moments(part.outcome.weights)[1]
-            )
+            squares = sums_of_squares(self._rows)
             # An outlier's would swamp the Hessian. Only dense terms are known to be of size 1.
-            most = np.where(np.arange(sample.design.size) < sample.design.dense_size, 1e2, 1e6)
-            self._squares = np.minimum(self._squares, most * self._squares[0])
+            most = np.where(sample.design.is_dense, 1e2, 1e6)
+            self._squares = np.minimum(squares, most * squares[0])
         gauge = 0.25 * self._squares / sample.blocks**2 * ((self.factors == 0) | (l1 == 0))
-        held = () if sample.design.intercept else tuple(range(0, sample.size, sample.design.size))
-        return settings._replace(gauge=gauge, held=held)
+        return settings._replace(gauge=gauge, held=sample.absent_intercepts)
 
 
 def _spreads(rows: Rows) -> Array:

@@ -131,5 +131,4 @@ class Problem:
 
 def _held(part: Part) -> tuple[int, ...]:
     """The slot of an absent intercept, and with several classes the block of the reference."""
-    intercepts = () if part.design.intercept else range(0, part.size, part.design.size)
-    return tuple(sorted({*intercepts, *range(part.design.size * (part.blocks > 1))}))
+    return tuple(sorted({*part.absent_intercepts, *range(part.design.size * (part.blocks > 1))}))

@@ -38,7 +38,7 @@ def row_space_start(part: Part, baseline: Baseline, settings: Settings) -> Array
         settings.tol / 10,
         l2=np.tile(ridge, blocks),
         gauge=None if settings.gauge is None else np.full(rows + 1, settings.gauge[0]),
-        held=() if design.intercept else tuple(range(0, small.size, rows + 1)),
+        held=small.absent_intercepts,
         pivot_floor=0,
         suspect_below=0,
     )

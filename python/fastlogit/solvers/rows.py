@@ -85,6 +85,11 @@ class Part:
         return self
 
     @property
+    def absent_intercepts(self) -> tuple[int, ...]:
+        """Their slots, one for each block, in a model that has none."""
+        return () if self.design.intercept else tuple(range(0, self.size, self.design.size))
+
+    @property
     def weight(self) -> float:
         weights = self.outcome.weights
         return float(self.design.rows if weights is None else weights.sum(dtype=float))
@@ -197,6 +202,11 @@ def evaluate(rows: Rows, coef: Array, hessian: bool = False) -> Sums:
         sums = rows.known.sums
         return sums._replace(hessian=sums.hessian.copy() if hessian else None)
     return rows.total(lambda part: part.evaluate(coef, hessian))
+
+
+def sums_of_squares(rows: Rows) -> Array:
+    """Of each term, under the rows' own weights."""
+    return rows.total(lambda part: part.kernel.moments(part.outcome.weights)[1])
 
 
 def thinned(rows: Rows) -> Part:

@@ -15,7 +15,7 @@ def used_slots(part: Part) -> Array:
     design, csr = part.design, part.design.csr
     if csr is None or design.entries >= 4 * design.size:
         return np.ones(design.size, bool)
-    used = np.arange(design.size) < design.dense_size
+    used = design.is_dense
     used[design.dense_size + csr.terms[csr.starts[0] : csr.starts[-1]]] = True
     return used
 
