@@ -3,6 +3,7 @@
 
 #include <stdexcept>
 
+#include "fastlogit/data/rearranged.hpp"
 #include "fastlogit/model/binomial.hpp"
 #include "fastlogit/solvers/minimize.hpp"
 
@@ -65,7 +66,8 @@ inline Result solve(const Design& design, const Eigen::Ref<const Vector>& y, con
     settings.l2[0] = 0;
   }
   if (!options.intercept) settings.held = {0};
-  Sweep sweep(design, scaling, team);
+  const Rearranged read(design);
+  Sweep sweep(read.design, scaling, team);
   Binomial model(sweep,
                  {{y.data()}, optional_column(options.weights), optional_column(options.offset)},
                  y.mean());

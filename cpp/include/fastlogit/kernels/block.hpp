@@ -4,7 +4,7 @@
 
 #include <tuple>
 
-#include "fastlogit/kernels/columns.hpp"
+#include "fastlogit/kernels/column_gram.hpp"
 #include "fastlogit/kernels/row_major.hpp"
 #include "fastlogit/kernels/sparse.hpp"
 
@@ -35,6 +35,7 @@ class Layout {
         gram_size(gram_stride * (terms + 8)),
         block_rows(choose_block_rows(design, passes)),
         cached(design.rows * dense < 500000),
+        few_columns(terms == 1 + Index(design.columns.size()) && terms <= 64),
         centre(padded(scaling.centre)),
         inverse_scale(padded(scaling.scale.cwiseInverse())) {}
 
@@ -67,7 +68,8 @@ class Layout {
 
   const Design& design;
   const Index terms, dense, vector_size, gram_stride, gram_size, block_rows;
-  const bool cached;  // Whether the whole design stays in cache.
+  const bool cached;       // Whether the whole design stays in cache.
+  const bool few_columns;  // Whether it is nothing but a few separate columns.
   const Vector centre, inverse_scale;
 
  private:
@@ -124,6 +126,8 @@ class Block {
   void add_gram(const double* weight, double* gram) {
     PerRow root;
     Buffer<double>::Map(root, rows.padded()) = Buffer<double>::Map(weight, rows.padded()).sqrt();
+    if (layout_.few_columns)
+      return kernels::add_gram(pack_columns<Real>(root), gram, layout_.gram_stride, ahead);
     const kernels::Tile<Real> tile = pack<Real>(root);
     kernels::add_gram(tile, gram, layout_.gram_stride, ahead);
     if (sparse_.starts) kernels::add_gram(sparse_, root, tile, gram, layout_.gram_stride);
@@ -162,7 +166,7 @@ class Block {
     const T* matrix = nullptr;
     Index matrix_stride = 0;
     std::vector<const T*> columns;
-    Buffer<T> matrix_copy, column_copies, tile;
+    Buffer<T> matrix_copy, column_copies, tile, column_tile;
   };
 
   template <class T>
@@ -187,15 +191,36 @@ class Block {
             loaded.matrix, rows.padded(), first - 1, loaded.matrix_stride, centre + 1}
             .specialised([&](auto part) { use(part, 1); });
     };
+    matrix(dense<float>()), matrix(dense<double>());
+    with_columns(use);
+  }
+
+  template <class Use>
+  void with_columns(Use use) {
+    const Index first = design_.first_column();
     const auto columns = [&](const auto& loaded) {
       if (const Index count = Index(loaded.columns.size()))
         use(
             kernels::ColumnBlock<std::decay_t<decltype(*loaded.matrix)>>{
-                loaded.columns.data(), rows.padded(), count, centre + first},
+                loaded.columns.data(), rows.padded(), count, layout_.centre.data() + first},
             first);
     };
-    matrix(dense<float>()), matrix(dense<double>());
     columns(dense<float>()), columns(dense<double>());
+  }
+
+  // As `pack`, for a design of columns alone.
+  template <class Real>
+  kernels::ColumnTile<Real> pack_columns(const double* factor) {
+    constexpr Index stride = most_block_rows + 64 / sizeof(Real);
+    const Index count = rows.padded(), terms = layout_.terms;
+    Buffer<Real>& tile = dense<Real>().column_tile;
+    if (tile.size() == 0) tile.setZero(stride * round_up(terms, kernels::square_side));
+    std::copy_n(factor, count, tile.data());
+    with_columns([&](auto part, Index) {
+      kernels::pack_columns(part, factor, &layout_.inverse_scale[1], &tile[stride], stride);
+    });
+    for (Index j = 0; count % 16 && j < terms; ++j) std::fill_n(&tile[j * stride + count], 8, 0);
+    return {tile.data(), count, terms, stride};
   }
 
   void plan_prefetch(const Rows& next) {

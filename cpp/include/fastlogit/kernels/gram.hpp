@@ -19,7 +19,7 @@ struct Tile {
 template <int Height, int Width, class Real>
 void add_patch(const Tile<Real> tile, Index top, Index left, double* gram, Index gram_stride,
                Prefetch& ahead) {
-  using V = std::conditional_t<std::is_same_v<Real, float>, simd::Floats, simd::Doubles>;
+  using V = simd::Of<Real>;
   constexpr int lanes = sizeof(V) / sizeof(Real);
   V patch[Height][Width] = {};
   const Real* row = tile.data;

@@ -4,6 +4,7 @@
 
 #include <Eigen/Core>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #define FASTLOGIT_INLINE inline __attribute__((always_inline))
@@ -34,6 +35,9 @@ typedef double Doubles __attribute__((vector_size(bytes)));
 typedef float Floats __attribute__((vector_size(bytes)));
 typedef float HalfFloats __attribute__((vector_size(bytes / 2)));
 typedef std::uint64_t Bits __attribute__((vector_size(bytes)));
+
+template <class Real>
+using Of = std::conditional_t<std::is_same_v<Real, float>, Floats, Doubles>;
 
 // With memcpy in its place, GCC moves vectors through the stack.
 template <class V>
@@ -82,6 +86,16 @@ FASTLOGIT_INLINE void add_to(double* to, Floats v) {
   write(values, v);
   add_to(to, load(values));
   add_to(to + lanes, load(values + lanes));
+}
+
+// Doubles that add up to what the lanes of `v` do.
+FASTLOGIT_INLINE Doubles folded(Doubles v) { return v; }
+
+FASTLOGIT_INLINE Doubles folded(Floats v) {
+  float values[2 * lanes];
+  write(values, v);
+  write(values, read<HalfFloats>(values) + read<HalfFloats>(values + lanes));
+  return load(values);
 }
 
 FASTLOGIT_INLINE Doubles keep(Doubles v, Bits mask) { return (Doubles)((Bits)v & mask); }

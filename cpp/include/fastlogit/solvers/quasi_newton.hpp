@@ -14,17 +14,22 @@ class RoughHessian {
 
   bool measure(const Point& point, Index sample_stride) {
     anchor = point.coef, share = point.share, stride = sample_stride;
+    curvature_ = point.curvature, level_ = 1;
     updates_.clear();
     return factor_.factor(point.hessian, rough_pivot_floor);
   }
 
-  void update(Vector step, Vector change) {
+  // The rows' total curvature tells how the Hessian has changed in the directions not yet taken.
+  void update(Vector step, Vector change, double total_curvature) {
+    level_ = total_curvature / curvature_;
     const double curvature = step.dot(change);
     if (curvature > 0) updates_.push_back({std::move(step), std::move(change), curvature});
   }
 
   Vector solve(const Vector& g) const { return solve(g, updates_.size()); }
-  Vector solve_as_measured(const Vector& g) const { return solve(g, 0); }
+  Vector solve_as_measured(const Vector& g) const { return factor_.solve(g); }
+
+  std::size_t updates() const { return updates_.size(); }
 
   // Where it was measured, and on which rows.
   Vector anchor;
@@ -38,7 +43,7 @@ class RoughHessian {
   };
 
   Vector solve(const Vector& g, std::size_t updates) const {
-    if (updates == 0) return factor_.solve(g);
+    if (updates == 0) return factor_.solve(g) / level_;
     const auto& [step, change, curvature] = updates_[updates - 1];
     const double along = step.dot(g) / curvature;
     const Vector x = solve(g - along * change, updates - 1);
@@ -46,6 +51,7 @@ class RoughHessian {
   }
 
   Cholesky factor_;
+  double curvature_ = 0, level_ = 1;
   std::vector<Update> updates_;
 };
 
@@ -106,13 +112,20 @@ inline std::optional<Summary> quasi_newton(const Objective& objective, Point& po
     const bool last = options.want_hessian && !slow && hessian.stride && left <= options.tol / 2;
     // A tiny decrement that could not be confirmed means that some outlying row has moved far.
     const bool unconfirmed = decrement <= options.tol / 10;
-    const bool refresh = slow || !hessian.stride || unconfirmed ||
-                         drift > 0.1 + 2 * sampling_error(objective, hessian.stride);
+    // Dear curvature waits until the steps are short enough for it to last.
+    const bool sparing = spares_hessians(objective, stride, run);
+    const bool far = sparing && decrement > 0.01;
+    const bool early = far && move > 0.2 && hessian.updates() < 2;
+    const bool untried = far && hessian.updates() == 0;
+    const bool drifted =
+        drift > (sparing ? 0.3 : 0.1) + 2 * sampling_error(objective, hessian.stride);
+    const bool refresh =
+        !hessian.stride || unconfirmed || (!early && (drifted || (slow && !untried)));
     Point next = objective.at(point.coef + step, last      ? Curvature{Curvature::exact}
                                                  : refresh ? Curvature{Curvature::rough, stride}
                                                            : Curvature{});
     if (!next.finite() || next.loss > point.loss + point.noise()) return {};
-    if (!refresh) hessian.update(step, next.gradient - point.gradient);
+    if (!refresh) hessian.update(step, next.gradient - point.gradient, next.curvature);
     point = std::move(next);
     run.record(point.coef, point.loss);
     if (last) return finish(objective, hessian, point, run);

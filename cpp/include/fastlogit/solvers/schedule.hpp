@@ -30,18 +30,32 @@ inline Index widest_stride(const Objective& objective, const Sums& earlier) {
   return Index(std::min({rarest / 500, rows / double(90 * layout.terms), 16.0}));
 }
 
+// What a rough Hessian of one row in `stride` costs beside a pass, its factoring included.
+inline double hessian_in_passes(const Objective& objective, Index stride) {
+  const Layout& layout = objective.evaluator.sweep.layout;
+  const double size = double(objective.evaluator.size()), classes = size / double(layout.terms);
+  const double measuring = layout.gram_cost() * std::max(classes - 1, 1.0) / double(2 * stride);
+  const double factoring = 0.03 * size * size * double(layout.terms) / double(layout.design.rows);
+  return (measuring + factoring) / (2 * layout.product_cost());
+}
+
+// Whether to take a few more steps in exchange for fewer Hessians. With several classes, an old one
+// is too hard to confirm a stop with.
+inline bool spares_hessians(const Objective& objective, Index stride, const Run& run) {
+  return objective.evaluator.size() == objective.evaluator.sweep.layout.terms &&
+         objective.options.max_iter - run.iterations() > 50 &&
+         hessian_in_passes(objective, stride) > 1;
+}
+
 // A thinner sample is cheaper to measure, and leaves more passes to make. Each pass shrinks the
 // decrement by about the Hessian's error: that of sampling, and that of the distance still to go.
 inline Index cheapest_stride(const Objective& objective, double decrement, Index widest) {
-  const Layout& layout = objective.evaluator.sweep.layout;
-  const double classes = double(objective.evaluator.size() / layout.terms);
-  const double pass = 2 * layout.product_cost(),
-               hessian = layout.gram_cost() * std::max(classes - 1, 1.0) / 2;
   const auto cost = [&](Index stride) {
     const double rate = std::min(1.2 * sampling_error(objective, stride) + 4 * decrement, 0.5);
     const double goal = objective.options.tol / std::sqrt(double(stride));
     // Confirming the stop reads the sample again.
-    return (hessian + pass) / double(stride) + pass * std::log(goal / decrement) / std::log(rate);
+    return hessian_in_passes(objective, stride) + 1 / double(stride) +
+           std::log(goal / decrement) / std::log(rate);
   };
   Index stride = 1;
   while (2 * stride <= widest && (decrement > 0.05 || cost(2 * stride) < cost(stride))) stride *= 2;
