@@ -20,8 +20,9 @@ def matrix_design(X: Any, intercept: bool) -> Design:
     if type(X) is not np.ndarray and is_sparse(X):
         return sparse_design(X, intercept)
     if is_table(X):
-        table = Table.of(X)
-        return Design(table.rows, intercept, columns=tuple(map(table.numbers, table.names)))
+        if (table := Table.of(X)).matrix is None:
+            return Design(table.rows, intercept, columns=tuple(map(table.numbers, table.names)))
+        X = table.matrix
     matrix = as_matrix(X)
     return Design(len(matrix), intercept, matrix)
 
@@ -75,18 +76,25 @@ class TableEncoding:
     def sources(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for v in self.variables for name in v.sources))
 
+    @cached_property
+    def _is_numeric(self) -> bool:
+        return not any(v.expression or v.levels for v in self.variables)
+
     def table(self, X: Any) -> Table:
         """An array will do where the model has only numeric columns, in their order."""
         if is_table(X):
             return Table.of(X)
-        if not is_sparse(X) and not any(v.expression or v.levels for v in self.variables):
+        if not is_sparse(X) and self._is_numeric:
             matrix = as_matrix(X)
             if matrix.shape[1] == len(self.sources) == len(self.effects):
-                return Table(dict(zip(self.sources, matrix.T, strict=True)))
+                return Table.of_matrix(matrix, self.sources)
         raise ValueError(f"X must be a data frame with the columns {listing(self.sources, 20)}")
 
     def design(self, X: Any) -> Design:
         table = self.table(X)
+        as_it_is = tuple(table.names) == self.terms[self.intercept :] == self.sources
+        if table.matrix is not None and as_it_is and self._is_numeric:
+            return Design(table.rows, self.intercept, table.matrix)
         return self.design_of([self._evaluate(v, table) for v in self.variables], table.rows)
 
     def design_of(self, raw: list[Any], rows: int) -> Design:

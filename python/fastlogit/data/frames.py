@@ -1,7 +1,6 @@
 """The predictors of a plain data frame: a term for each number, treatment coding for the rest."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
@@ -17,12 +16,12 @@ _ITSELF = frozen(np.zeros(1, int))
 
 
 def encode_frame(table: Table, names: list[str], intercept: bool) -> tuple[TableEncoding, Design]:
-    variables, effects, raw = [], [], list[Any]()
+    variables, effects, coded = [], [], dict[str, Categories]()
     spanned = intercept  # Without an intercept, the first categorical keeps all its levels.
     for k, name in enumerate(names):
-        variable, column = Variable(name, (name,)), table.column(name)
-        if is_text(column):
-            variable, column = learn_levels(variable, column, explicit=False)
+        variable = Variable(name, (name,))
+        if table.matrix is None and is_text(column := table.column(name)):
+            variable, coded[name] = learn_levels(variable, column, explicit=False)
             levels = variable.levels or ()
             terms = [f"{name}[{'T.' * spanned}{level}]" for level in levels[spanned:]]
             effects.append(Effect(name, tuple(terms), (Coding.treatment(k, len(levels), spanned),)))
@@ -30,9 +29,11 @@ def encode_frame(table: Table, names: list[str], intercept: bool) -> tuple[Table
         else:
             effects.append(Effect(name, (name,), (Coding(k, 1, _ITSELF),)))
         variables.append(variable)
-        raw.append(column)
     encoding = TableEncoding(intercept, tuple(variables), tuple(effects))
     require_distinct_terms(encoding)
+    if not coded:
+        return encoding, encoding.design(table)
+    raw = [coded.get(name) or table.column(name) for name in names]
     return encoding, encoding.design_of(raw, table.rows)
 
 

@@ -1,6 +1,8 @@
 """Named columns, from a pandas, polars or Arrow table or from a mapping."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,22 +30,35 @@ def is_table(value: Any) -> bool:
 
 
 class Table:
-    """Columns are converted when first asked for, and numeric ones are not copied."""
+    """Columns are converted when first asked for, and numeric ones are not copied. `matrix` holds
+    them all, if they are floats that can be had in one piece."""
 
     def __init__(self, source: Any, rows: int | None = None) -> None:
+        self._source, self.matrix = source, _pandas_matrix(source)
+        self._series: dict[str, Any] = {}
         self._columns: dict[str, Column] = {}
         if isinstance(source, Mapping):
             self._series = {str(k): _at_least_1d(v, str(k)) for k, v in source.items()}
+            keys = list(source)
             self.rows = len(next(iter(self._series.values()), ())) if rows is None else rows
-            self._keys = {name: name for name in self._series}
-            return
-        self._frame, self._series = _as_frame(source), {}
-        self._keys = {str(key): key for key in self._frame.columns}
-        self.rows = len(self._frame)
-        if self.rows <= _SHORT and _is_pandas_matrix(source):
-            self._columns = dict(
-                zip(map(str, source.columns.tolist()), source.to_numpy().T, strict=True)
-            )
+        elif self.matrix is None:
+            keys, self.rows = self._frame.columns, len(self._frame)
+        else:
+            keys, self.rows = source.columns.tolist(), len(self.matrix)
+        self._keys = dict(zip(map(str, keys), keys, strict=True))
+        if len(self._keys) < len(keys):
+            repeated = [name for name, count in Counter(map(str, keys)).items() if count > 1]
+            raise ValueError(f"column names must be unique, but {listing(repeated)} is repeated")
+
+    @cached_property
+    def _frame(self) -> Any:
+        return _as_frame(self._source)
+
+    @classmethod
+    def of_matrix(cls, matrix: Array, names: Iterable[str]) -> "Table":
+        table = cls(dict(zip(names, matrix.T, strict=True)), len(matrix))
+        table.matrix = matrix
+        return table
 
     @classmethod
     def of(cls, source: Any) -> "Table":
@@ -64,6 +79,8 @@ class Table:
         return self._series[name]
 
     def column(self, name: str) -> Column:
+        if self.matrix is not None and not self._columns:
+            self._columns = dict(zip(self._keys, self.matrix.T, strict=True))
         if name not in self._columns:
             self._columns[name] = per_row(self.series(name), f"column {name!r}", self.rows)
         return self._columns[name]
@@ -113,11 +130,18 @@ def require_same_index(arguments: Mapping[str, Any]) -> None:
             )
 
 
-def _is_pandas_matrix(source: Any) -> bool:
+def _pandas_matrix(source: Any) -> Array | None:
     if not hasattr(source, "iloc") or source.ndim != 2:
-        return False
+        return None
     kinds = set(source.dtypes.tolist())
-    return len(kinds) == 1 and kinds <= {np.dtype(np.float64), np.dtype(np.float32)}
+    if len(kinds) != 1 or not kinds <= {np.dtype(np.float64), np.dtype(np.float32)}:
+        return None
+    # Two requests for a row share their memory only if neither was a copy.
+    if len(source) <= _SHORT or np.may_share_memory(
+        *(source.iloc[:1].to_numpy() for _ in range(2))
+    ):
+        return as_numbers(source.to_numpy(), "X")
+    return None
 
 
 def _at_least_1d(values: Any, name: str) -> Any:

@@ -80,14 +80,14 @@ class DaskSource:
         return [task(*chunk) for chunk in self._chunks]
 
     def total(self, function: Callable[[Chunk], T], combine: Callable[[T, T], T]) -> T | None:
-        """In a tree, so that no one worker receives every part's sums."""
+        """In a tree, so that no one process receives every part's sums."""
         self._passes += 1
         self._bar.note(f"pass {self._passes} over {self.count} partitions")
         level = self.each(function)
         merge = self._dask.delayed(lambda *found: _in_halves(combine, found), pure=False)
-        while len(level) > 1:
+        while len(level) > _FAN_IN:
             level = [merge(*level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
-        return self._dask.compute(level[0])[0]
+        return _in_halves(combine, self._dask.compute(*level))
 
     def _split(self, name: str, value: Any) -> list[Any]:
         if isinstance(value, str) or np.isscalar(value):

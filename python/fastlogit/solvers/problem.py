@@ -20,7 +20,7 @@ from fastlogit.solvers.optimum import Optimum
 from fastlogit.solvers.proximal import Proximal
 from fastlogit.solvers.rows import Part, Rows
 from fastlogit.solvers.task import Settings, Solver, Stop
-from fastlogit.solvers.wide import hessian_free
+from fastlogit.solvers.wide import HessianFree
 
 
 class Problem:
@@ -45,6 +45,7 @@ class Problem:
         if self.size == 0:
             raise ValueError("the model has no terms: X has no columns and there is no intercept")
         self.baseline = null_model(self.rows, self.totals)
+        self._hessian_free = HessianFree()  # It remembers its last fit.
 
     @property
     def n_obs(self) -> float:
@@ -87,7 +88,7 @@ class Problem:
             )
         is_newton = solver is newton or isinstance(solver, Proximal)
         if is_newton and penalised and sample is self.rows and is_wide(sample):
-            solver = hessian_free
+            solver = self._hessian_free
         else:
             require_room_for_hessian(self.size)
             solver = Proximal() if solver is newton and settings.l1 is not None else solver

@@ -1,5 +1,5 @@
-"""A start for a ridge on a few long rows. The optimum is a combination of those rows, so a fit with
-one term a row finds it."""
+"""A ridge on a few long rows. The optimum is a combination of those rows, so a fit with one term a
+row finds it."""
 
 from itertools import chain
 
@@ -10,45 +10,68 @@ from fastlogit.data.design import Design
 from fastlogit.data.outcome import Outcome
 from fastlogit.solvers.newton import newton
 from fastlogit.solvers.rows import Part
-from fastlogit.solvers.task import Baseline, Settings
+from fastlogit.solvers.task import Baseline, Settings, Stop
 
 _COLUMNS_AT_ONCE = 4096
 
 
-def row_space_start(part: Part, baseline: Baseline, settings: Settings) -> Array | None:
-    from scipy.linalg.lapack import dpotrf, dtrtrs
+class RowSpace:
+    """Serves every multiple of one ridge. Its rounding errors are those of X X', so its answers
+    must be checked on X."""
 
-    design, blocks, rows = part.design, part.blocks, part.design.rows
-    # With more rows, its Hessians cost more than the passes that they save.
-    if design.sparse_terms or rows * blocks > min(1500, design.size / 4) or settings.l2 is None:
-        return None
-    centre, scale = part.scaling
-    if not (l2 := (settings.l2[: design.size] * scale**2)[1:]).all():  # In the columns' own units.
-        return None
-    products = _row_products(part, 1 / l2)
-    products.flat[:: rows + 1] *= 1 + 1e-12
-    root, failed = dpotrf(products, lower=True)
-    if failed:
-        return None
-    small = Part(Design(rows, design.intercept, root), part.outcome, part.engine)
-    ridge = small.scaling[1] ** -2 * (np.arange(rows + 1) > 0)
-    null = np.zeros((blocks, rows + 1))
-    null[:, 0] = baseline.coef[:: design.size]
-    task = Settings(
-        settings.tol / 10,
-        l2=np.tile(ridge, blocks),
-        gauge=None if settings.gauge is None else np.full(rows + 1, settings.gauge[0]),
-        held=small.absent_intercepts,
-        pivot_floor=0,
-        suspect_below=0,
-    )
-    found = small.to_user(newton(small, baseline._replace(coef=null.ravel()), task).coef)
-    start = []
-    for coef in found.reshape(blocks, -1):
-        shares = dtrtrs(root, coef[-rows:], lower=True, trans=True)[0]
-        slopes = (part.transposed(shares) * scale + centre * shares.sum())[1:] / l2
-        start.append(part.to_standard(np.append(coef[:-rows], slopes)))
-    return part.centred(np.concatenate(start))
+    def __init__(self, part: Part, l2: Array, root: Array) -> None:
+        self._part, self._l2, self._root = part, l2, root
+        design = Design(part.design.rows, part.design.intercept, root)
+        self._small = Part(design, part.outcome, part.engine)
+        self._last: Array | None = None
+
+    @classmethod
+    def of(cls, part: Part, settings: Settings) -> "RowSpace | None":
+        from scipy.linalg.lapack import dpotrf
+
+        design, rows = part.design, part.design.rows
+        # With more rows, its Hessians cost more than the passes that they save.
+        if design.sparse_terms or rows * part.blocks > min(1500, design.size / 4):
+            return None
+        if not (l2 := _in_own_units(part, settings)).all():
+            return None
+        products = _row_products(part, 1 / l2)
+        products.flat[:: rows + 1] *= 1 + 1e-12
+        root, failed = dpotrf(products, lower=True)
+        return None if failed else cls(part, l2, root)
+
+    def solve(self, baseline: Baseline, settings: Settings) -> tuple[Array, bool]:
+        """The coefficients, and whether the small fit converged."""
+        from scipy.linalg.lapack import dtrtrs
+
+        part, small, rows = self._part, self._small, len(self._root)
+        strength = _in_own_units(part, settings)[0] / self._l2[0]
+        ridge = strength * small.scaling[1] ** -2 * (np.arange(rows + 1) > 0)
+        null = np.zeros((part.blocks, rows + 1))
+        null[:, 0] = baseline.coef[:: part.design.size]
+        task = Settings(
+            settings.tol / 10,
+            start=self._last,
+            l2=np.tile(ridge, part.blocks),
+            gauge=None if settings.gauge is None else np.full(rows + 1, settings.gauge[0]),
+            held=small.absent_intercepts,
+            pivot_floor=0,
+            suspect_below=0,
+        )
+        stop, self._last, *_ = newton(small, baseline._replace(coef=null.ravel()), task)
+        centre, scale = part.scaling
+        found = []
+        for coef in small.to_user(self._last).reshape(part.blocks, -1):
+            shares = dtrtrs(self._root, coef[-rows:], lower=True, trans=True)[0]
+            slopes = (part.transposed(shares) * scale + centre * shares.sum())[1:] / self._l2
+            found.append(part.to_standard(np.append(coef[:-rows], slopes)))
+        return part.centred(np.concatenate(found)), stop == Stop.CONVERGED
+
+
+def _in_own_units(part: Part, settings: Settings) -> Array:
+    """The ridge on each column."""
+    assert settings.l2 is not None
+    return np.asarray(settings.l2[: part.design.size] * part.scaling[1] ** 2)[1:]
 
 
 def _row_products(part: Part, weights: Array) -> Array:

@@ -49,6 +49,7 @@ inline void quadratic_forms(Sweep& sweep, const Eigen::Ref<const Matrix>& form, 
 // At least the Euclidean length of every row. Sparse entries may repeat, so they add up unsquared.
 inline double longest_row(Sweep& sweep) {
   return std::sqrt(sweep.maximum({}, 2 * sweep.layout.product_cost(), [](Block& block) {
+    block.ahead.hurry();
     const kernels::Tile<double> tile = block.pack();
     const kernels::SparseBlock sparse = block.sparse();
     double longest = 0;
