@@ -17,6 +17,7 @@ import fastlogit as fl
 from support import mp_answer, with_ones
 
 LONG = np.longdouble
+BROAD = 1_000_000  # From this seed on, problems have dozens of columns.
 STORAGES = ["array"] * 4 + ["float32", "frame", "sparse", "batches"]
 
 
@@ -28,6 +29,8 @@ def problem(seed):
 
     rows = int(10 ** rng.uniform(3.7, 4.8) if chance(0.15) else 10 ** rng.uniform(1.2, 3.3))
     width = int(rng.integers(1, min(rows // 3, 14)))
+    if seed >= BROAD:
+        rows, width = int(10 ** rng.uniform(2.6, 3.6)), int(rng.integers(14, 90))
     X = rng.standard_t(2, (rows, width)) if chance(0.2) else rng.standard_normal((rows, width))
     for j in range(width):
         if chance(0.25):
@@ -35,6 +38,7 @@ def problem(seed):
         elif j and chance(0.1):
             X[:, j] = X[:, j - 1] + 10 ** rng.uniform(-5, -1) * X[:, j]
     log_odds = X @ rng.standard_normal(width) * 10 ** rng.uniform(-1, 1.2) + rng.normal(-1, 2)
+    log_odds /= max(width / 7, 1) if seed >= BROAD else 1
     y = (rng.random(rows) < expit(log_odds)).astype(float)
     y[:2] = 0, 1
     if chance(0.15):

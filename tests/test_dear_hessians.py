@@ -67,6 +67,15 @@ def test_a_ridge_on_a_few_long_rows(intercept, storage):
     )
 
 
+def test_a_ridge_path_on_a_few_long_rows():
+    X, y = base(40, 400)
+    strengths = [0.05, 30, 2]
+    path = fl.fit_path(X, y, l1_ratio=0, strengths=strengths, standardize=False, tol=1e-7)
+    np.testing.assert_allclose(
+        path.coef, [reference(X, y, l2=l2).coef for l2 in strengths], atol=1e-5
+    )
+
+
 @pytest.mark.parametrize("storage", [np.asarray, np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize(
     ("rows", "width", "classes"), [(1500, 70, 11), (900, 29, 18), (40, 700, 3), (800, 300, 5)]

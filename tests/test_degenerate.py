@@ -173,3 +173,13 @@ def test_more_columns_than_rows(backend):
     with pytest.raises(ValueError, match=r"more terms \(51\) than rows \(20\).*l2"):
         fl.fit(X, y)
     np.testing.assert_allclose(fl.fit(X, y, l2=1).coef, reference(X, y, l2=1).coef, atol=1e-6)
+
+
+@pytest.mark.parametrize("weight", [1e-6, 1e-9, 1e-12])
+def test_rows_of_little_weight_still_separate(backend, weight):
+    X, y = base(5000, 5)
+    flag = (y == 1) & (np.arange(len(y)) < 9)
+    with pytest.warns(fl.SeparationWarning):
+        model = fl.fit(np.column_stack([X, flag]), y, weights=np.where(flag, weight, 1), cov=None)
+    assert model.separated == {"x5": 1}
+    assert_matches(model, reference(X[~flag], y[~flag]), slice(-1))

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import fastlogit as fl
-from support import assert_matches, people, r_frame, reference
+from support import assert_matches, base, people, r_frame, reference
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -252,3 +252,42 @@ def test_one_level_in_two_unicode_forms():
     frame = people(100).assign(city=["Bogot\u00e1", "Bogota\u0301", "Lima", "Oslo"] * 25)
     with pytest.raises(ValueError, match="how a letter is encoded"):
         fl.fit(frame, "bought")
+
+
+FLOAT_FRAMES = {
+    "one block": pd.DataFrame,
+    "a view of rows": lambda X: pd.DataFrame(X, copy=False),
+    "a block a column": lambda X: pd.DataFrame(dict(enumerate(X.T.copy())), copy=False),
+}
+
+
+@pytest.mark.parametrize("rows", [300, 5000])
+@pytest.mark.parametrize("held", FLOAT_FRAMES)
+def test_a_frame_of_floats_is_matched_by_name(held, rows):
+    X, y = base(rows)
+    frame = FLOAT_FRAMES[held](X)
+    model = fl.fit(frame, y)
+    assert_matches(model, reference(X, y))
+    expected = fl.fit(X, y).predict_proba(X)
+    for given in X, frame, frame[[3, 0, 2, 1]], frame.assign(other=1.0):
+        np.testing.assert_allclose(model.predict_proba(given), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("held", FLOAT_FRAMES)
+def test_a_long_frame_of_floats_is_not_copied(held):
+    X, y = base(100_000, 20)
+    frame = FLOAT_FRAMES[held](X)
+    fl.fit(frame[:3000], y[:3000])
+    tracemalloc.start()
+    fl.fit(frame, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 4
+
+
+@pytest.mark.parametrize("names", [["a", "a"], [1, "1"]], ids=str)
+@pytest.mark.parametrize("dtype", [float, int])
+def test_columns_that_share_a_name(names, dtype):
+    X, y = base(100, 2)
+    with pytest.raises(ValueError, match="unique"):
+        fl.fit(pd.DataFrame(X.astype(dtype), columns=names), y)

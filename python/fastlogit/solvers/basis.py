@@ -171,7 +171,14 @@ class _Judge:
         single = np.zeros(len(gram), bool)
         single[1 : design.dense_size] = [c.dtype == np.float32 for c in design.dense_columns()]
         of_spread = 0 if strict else np.where(single, _OF_SPREAD_FLOAT32, _OF_SPREAD)
-        self.allowed = of_spread * spread + _OF_SIZE * self.size
+        self._of_digits = of_spread * spread * ~single
+        self._of_rounding = of_spread * spread * single + _OF_SIZE * self.size
+
+    def _allowed(self, vector: Array, slot: int) -> float:
+        """Data may have been written with few digits. But where large columns cancel, that is no
+        excuse for a residual that the slot's own digits would show."""
+        of_digits = min(np.linalg.norm(self._of_digits * vector), 10 * self._of_digits[slot])
+        return float(of_digits + np.linalg.norm(self._of_rounding * vector))
 
     def rounded_constants(self, slots: list[int]) -> dict[int, Array]:
         """Centring would magnify their last digits into a column that looks informative."""
@@ -180,7 +187,7 @@ class _Judge:
 
     def residuals(self, vectors: dict[int, Array]) -> dict[int, float]:
         """The root mean square of each X v, or zero for rounding error."""
-        allowed = {slot: np.linalg.norm(self.allowed * v) for slot, v in vectors.items()}
+        allowed = {slot: self._allowed(v, slot) for slot, v in vectors.items()}
         open_ = [slot for slot in vectors if allowed[slot] > 0 and self.rms[slot] > 0]
         found = dict.fromkeys(vectors, 0.0)
         if len(open_) > 1:  # One pass over a random mixture usually clears them all.
@@ -195,7 +202,7 @@ class _Judge:
 
     def cleaned(self, vector: Array, slot: int) -> Array:
         """Exact zeros for the columns that play no part."""
-        matters = np.abs(vector) * self.rms > np.linalg.norm(self.allowed * vector)
+        matters = np.abs(vector) * self.rms > self._allowed(vector, slot)
         matters[slot] = True
         return vector * matters
 

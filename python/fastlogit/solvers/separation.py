@@ -50,8 +50,9 @@ def find_separation(
             boundary = Boundary(direction, max(10 * sides.noise, 1e-8))
             if sides.wrong <= boundary.tolerance < 1e-3 and sides.right > _SET_ASIDE:
                 left = rows.map(partial(_only, partial(_on_boundary, boundary)))
-                same_rows = _count(left) == _count(rest.source)
-                return boundary, rest if same_rows else find_basis(left, fixed)
+                basis = rest if _count(left) == _count(rest.source) else find_basis(left, fixed)
+                # Beside an outlier, rows that do bound the direction can seem not to move.
+                return (boundary, basis) if basis.null_part(direction).any() else None
         if not sides.wrong > boundary.tolerance or sides.right <= _SET_ASIDE:
             break
         refuted.append(boundary)  # The rows that it moves the wrong way must stay.

@@ -55,15 +55,22 @@ class RoughHessian {
   std::vector<Update> updates_;
 };
 
-// Whether the true decrement is within `tol`. Unscaled, the sample's Hessian is part of the true
-// one, and moving a row's log-odds by u shrinks its curvature by at most exp(-u).
-inline bool confirm(const Objective& objective, const RoughHessian& hessian, const Point& point) {
+// Whether `step` may be the last. Unscaled, the sample's Hessian is part of the true one, and
+// moving a row's log-odds by u shrinks its curvature by at most exp(-u). That bounds the true
+// decrement.
+inline bool confirm(const Objective& objective, const RoughHessian& hessian, const Point& point,
+                    const Vector& step) {
   const double bound = objective.decrement(point, -hessian.solve_as_measured(point.gradient)) /
                        std::sqrt(hessian.share);
   if (!(bound <= objective.options.tol)) return false;
-  const double moved = objective.evaluator.largest_move(hessian.anchor, point.coef - hessian.anchor,
-                                                        hessian.stride, rough_saturation);
-  return moved < 5 && bound * std::exp(moved / 2) <= objective.options.tol;
+  constexpr double most_moved = 5;
+  Evaluator& model = objective.evaluator;
+  const double moved = model.largest_move(hessian.anchor, point.coef + step - hessian.anchor,
+                                          hessian.stride, rough_saturation);
+  if (!(moved < most_moved && bound * std::exp(moved / 2) <= objective.options.tol)) return false;
+  // A row that has come far may be on an endless tail, too light or too late to show in the bound.
+  return moved < finite_move ||
+         model.largest_move(point.coef, step, hessian.stride, rough_saturation + most_moved) < 1e-3;
 }
 
 // Ends on a point that has its exact Hessian, if the step from there leaves that Hessian as it is.
@@ -72,7 +79,8 @@ inline std::optional<Summary> finish(const Objective& objective, const RoughHess
   Cholesky hessian(objective.team());
   if (!hessian.factor(point.hessian, rough_pivot_floor)) return {};
   const Vector step = -hessian.solve(point.gradient);
-  if (step.lpNorm<Eigen::Infinity>() > objective.options.tol || !confirm(objective, rough, point))
+  if (step.lpNorm<Eigen::Infinity>() > objective.options.tol ||
+      !confirm(objective, rough, point, step))
     return {};
   return run.converge(point, step);
 }
@@ -94,7 +102,7 @@ inline std::optional<Summary> quasi_newton(const Objective& objective, Point& po
     const double left_after_step = rate * decrement;
     const bool slow = rate > 0.25;
     if (!options.want_hessian && !slow && hessian.stride && left_after_step <= options.tol / 50 &&
-        confirm(objective, hessian, point))
+        confirm(objective, hessian, point, step))
       return run.converge(point, step);
 
     const bool as_good_as_exact = hessian.stride == 1 && drift == 0;
