@@ -167,9 +167,22 @@ def test_a_chain_of_nearly_collinear_columns():
     assert model.log_likelihood == pytest.approx(fl.fit(X, y, multinomial=True).log_likelihood)
 
 
+@pytest.mark.parametrize(("rows", "sentinel"), [(400, -1e12), (2000, 1e9), (30_000, 1e9)])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_a_sentinel_in_every_class_acts_as_a_flag_under_a_ridge(rows, storage, sentinel):
+    X, y = several(rows)
+    X[:, 2] *= X[:, 1] > 1.5
+    flagged = X.copy()
+    X[:30, 2], flagged[:, 2] = sentinel, np.arange(rows) < 30
+    model = fl.fit(storage(X), y, multinomial=True, l2=1)
+    limit = fl.fit(flagged, y, multinomial=True, l2=1, penalty_factor={"x2": 0})
+    assert model.converged
+    np.testing.assert_allclose(model.predict_proba(X), limit.predict_proba(flagged), atol=1e-4)
+
+
 def test_a_sentinel_that_float64_cannot_resolve_is_named():
     X, y = several(300)
-    X[np.unique(y, return_index=True)[1], 2] = 1e12
+    X[np.unique(y, return_index=True)[1][1:], 2] = 1e15
     with pytest.warns(fl.ConvergenceWarning, match="values of 'x2'"):
         assert not fl.fit(X, y, multinomial=True, l2=1).converged
 

@@ -83,7 +83,9 @@ class Objective:
                 hessian[np.diag_indices(len(l2))] += l2
             elif l2 is not None:
                 hessian += l2
-            if gauge is not None:
+            if gauge is not None:  # Raised as in `Objective::add_gauge`.
+                least = hessian.diagonal().reshape(-1, len(gauge)).min(axis=0)
+                gauge = np.maximum(gauge, 1e-3 * least * (gauge > 0))
                 hessian += np.tile(np.diag(gauge), [len(coef) // len(gauge)] * 2)
             self.hold(hessian)
         return Point(coef, sums.loss + self.penalty(coef, pull), gradient, hessian)

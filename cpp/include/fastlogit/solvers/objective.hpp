@@ -92,11 +92,10 @@ class Objective {
     if (options.l2.size()) {
       point.loss += penalty(point.coef);
       point.gradient += pull(point.coef);
-      const Index terms = options.gauge.size(), size = point.hessian.rows();
-      if (size) point.hessian.diagonal() += options.l2;
-      for (Index j = 0; terms && j < size; ++j)
-        for (Index i = j % terms; i < size; i += terms)
-          point.hessian(i, j) += options.gauge[j % terms];
+      if (point.hessian.size()) {
+        point.hessian.diagonal() += options.l2;
+        add_gauge(point.hessian);
+      }
     }
     for (const Index j : options.held) {
       point.gradient[j] *= 0;  // A NaN in a held column still shows.
@@ -118,6 +117,19 @@ class Objective {
   const NewtonOptions& options;
   const double total_weight;
   Subsample rows;
+
+ private:
+  // Steps keep each term's sum at zero, so its curvature may be overstated. It has to be, not to be
+  // lost beside that of outlying rows.
+  void add_gauge(Matrix& hessian) const {
+    const Index terms = options.gauge.size();
+    for (Index j = 0; j < terms; ++j) {
+      if (options.gauge[j] == 0) continue;
+      const auto slots = Eigen::seqN(j, hessian.rows() / terms, terms);
+      const double least = hessian.diagonal()(slots).minCoeff();
+      hessian(slots, slots).array() += std::max(options.gauge[j], 1e-3 * least);
+    }
+  }
 };
 
 // The record of one minimisation.

@@ -85,6 +85,27 @@ inline std::optional<Summary> finish(const Objective& objective, const RoughHess
   return run.converge(point, step);
 }
 
+// Moves are root mean squares, in log-odds.
+struct Progress {
+  double decrement;
+  double move;   // Of the coming step.
+  double drift;  // Of all the steps since the Hessian was measured, that one included.
+  bool slow;
+};
+
+// Whether to measure the Hessian again after the coming step.
+inline bool is_worn_out(const Objective& objective, const RoughHessian& hessian,
+                        const Progress& now, bool sparing) {
+  // A tiny decrement that could not be confirmed means that some outlying row has moved far.
+  if (!hessian.stride || now.decrement <= objective.options.tol / 10) return true;
+  const bool drifted =
+      now.drift > (sparing ? 0.3 : 0.1) + 2 * sampling_error(objective, hessian.stride);
+  if (!sparing || now.decrement <= 0.01) return drifted || now.slow;
+  // A dear one waits for steps short enough for it to last, and gets one before it is judged.
+  if (now.move > 0.2 && hessian.updates() < 2) return false;
+  return drifted || (now.slow && hessian.updates() > 0);
+}
+
 // Returns a summary if it converged. Otherwise `point` is where exact Newton should take over: at
 // a rejected step, an ill-conditioned Hessian, or a descent that stays slow. `earlier` holds a
 // Hessian to begin with: the point's own, or with a stride of 0 a warm start's.
@@ -118,17 +139,8 @@ inline std::optional<Summary> quasi_newton(const Objective& objective, Point& po
     const double left = std::max(rate * step.lpNorm<Eigen::Infinity>(),
                                  left_after_step * std::sqrt(double(hessian.stride)));
     const bool last = options.want_hessian && !slow && hessian.stride && left <= options.tol / 2;
-    // A tiny decrement that could not be confirmed means that some outlying row has moved far.
-    const bool unconfirmed = decrement <= options.tol / 10;
-    // Dear curvature waits until the steps are short enough for it to last.
-    const bool sparing = spares_hessians(objective, stride, run);
-    const bool far = sparing && decrement > 0.01;
-    const bool early = far && move > 0.2 && hessian.updates() < 2;
-    const bool untried = far && hessian.updates() == 0;
-    const bool drifted =
-        drift > (sparing ? 0.3 : 0.1) + 2 * sampling_error(objective, hessian.stride);
-    const bool refresh =
-        !hessian.stride || unconfirmed || (!early && (drifted || (slow && !untried)));
+    const bool refresh = is_worn_out(objective, hessian, {decrement, move, drift, slow},
+                                     spares_hessians(objective, stride, run));
     Point next = objective.at(point.coef + step, last      ? Curvature{Curvature::exact}
                                                  : refresh ? Curvature{Curvature::rough, stride}
                                                            : Curvature{});
