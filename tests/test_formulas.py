@@ -9,7 +9,7 @@ import pytest
 from scipy.special import expit
 
 import fastlogit as fl
-from support import assert_matches, people, reference, run_python
+from support import assert_matches, base, people, reference, run_python
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -119,3 +119,11 @@ def test_a_missing_extra_is_named():
             print(error)
     """
     assert "'formula' extra" in run_python(code)
+
+
+@pytest.mark.parametrize("right", ["a + a:b", "a:b + c + a"])
+def test_an_array_cannot_stand_for_the_columns_of_an_interaction(right):
+    X, y = base(200, 3)
+    model = fl.fit(f"y ~ {right}", pl.DataFrame(X, ["a", "b", "c"]).with_columns(y=y))
+    with pytest.raises(ValueError, match="must be a data frame"):
+        model.predict_proba(X[:, : len(model.terms) - 1])

@@ -291,3 +291,14 @@ def test_columns_that_share_a_name(names, dtype):
     X, y = base(100, 2)
     with pytest.raises(ValueError, match="unique"):
         fl.fit(pd.DataFrame(X.astype(dtype), columns=names), y)
+
+
+def test_labels_that_are_not_text():
+    X, y = base(200)
+    fits = [fl.fit(pd.DataFrame(X), y, l2=9, penalty_factor=f) for f in ({1: 0}, [1, 0, 1, 1])]
+    np.testing.assert_array_equal(fits[0].coef, fits[1].coef)
+    for label in 4, ("b", "d"):
+        frame = pd.DataFrame(np.c_[X, y], columns=[0, 1, 2, 3, label])
+        with pytest.raises(ValueError, match="named as text"):
+            fl.fit(frame, label)
+        assert_matches(fl.fit(frame, str(label)), reference(X, y))

@@ -174,3 +174,11 @@ def test_progress_shows_during_the_first_pass(capsys):
 
     fl.fit(fl.Batches(slow_batches), progress=True)
     assert "pass 1, batch 2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_batches_that_mix_frames_and_arrays(order):
+    X, y = base(200)
+    batches = [(pd.DataFrame(X[:100]), y[:100]), (X[100:], y[100:])][::order]
+    with pytest.raises(ValueError, match="some parts are data frames"):
+        fl.fit(fl.Batches(lambda: batches))

@@ -177,3 +177,12 @@ def test_a_raw_column_within_a_sparse_matrix(intercept):
             estimator(fit_intercept=intercept).fit(A, y) for A in (sparse.csr_array(X), X)
         )
         np.testing.assert_allclose(held.coef_, plain.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("data", [base, several])
+def test_an_outlier_is_scored_as_by_scikit_learn(data):
+    X, y = data(300)
+    X[np.unique(y, return_index=True)[1][0], 0] = 99_999
+    scorings = "neg_log_loss", get_scorer("neg_log_loss")
+    ours, theirs = (LogisticRegressionCV(Cs=4, scoring=s).fit(X, y).scores_[1] for s in scorings)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-9)

@@ -105,3 +105,13 @@ def test_values_whose_squares_overflow_are_refused(backend):
     X[0, 0] = 1e200
     with pytest.raises(ValueError, match="overflow"):
         fl.fit(X, y)
+
+
+@pytest.mark.parametrize("seed", [31, 273])
+@pytest.mark.parametrize("max_iter", [50, 100])
+def test_errors_keep_their_digits_on_heavy_tails(backend, seed, max_iter):
+    rng = np.random.default_rng(seed)
+    X = np.exp(2 * rng.normal(size=(1205, 100)))
+    y = rng.random(1205) < fl.sigmoid(X @ rng.normal(size=100) * 0.05)
+    found = fl.fit(X, y, max_iter=max_iter)
+    np.testing.assert_allclose(found.std_err, reference(X, y * 1.0).std_err, rtol=5e-6)

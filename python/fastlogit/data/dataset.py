@@ -155,6 +155,8 @@ def _series(
     for name, value in beside.items():
         if isinstance(value, str) and table is None:
             raise ValueError(f"{name}={value!r} names a column, but X is not a data frame")
+        if name == "y" and table and isinstance(value, (int, tuple)) and str(value) in table:
+            raise ValueError(f"a column is named as text: write y={str(value)!r}")
         series[name] = (
             table.series(value) if table and isinstance(value, str) else as_series(value, name)
         )

@@ -77,23 +77,24 @@ class TableEncoding:
         return tuple(dict.fromkeys(name for v in self.variables for name in v.sources))
 
     @cached_property
-    def _is_numeric(self) -> bool:
-        return not any(v.expression or v.levels for v in self.variables)
+    def _is_plain(self) -> bool:
+        """Whether the terms are the source columns as they stand."""
+        numeric = not any(v.expression or v.levels for v in self.variables)
+        return numeric and self.terms[self.intercept :] == self.sources
 
     def table(self, X: Any) -> Table:
-        """An array will do where the model has only numeric columns, in their order."""
+        """An array will do where the terms are plain numeric columns, in their order."""
         if is_table(X):
             return Table.of(X)
-        if not is_sparse(X) and self._is_numeric:
+        if not is_sparse(X) and self._is_plain:
             matrix = as_matrix(X)
-            if matrix.shape[1] == len(self.sources) == len(self.effects):
+            if matrix.shape[1] == len(self.sources):
                 return Table.of_matrix(matrix, self.sources)
         raise ValueError(f"X must be a data frame with the columns {listing(self.sources, 20)}")
 
     def design(self, X: Any) -> Design:
         table = self.table(X)
-        as_it_is = tuple(table.names) == self.terms[self.intercept :] == self.sources
-        if table.matrix is not None and as_it_is and self._is_numeric:
+        if table.matrix is not None and self._is_plain and tuple(table.names) == self.sources:
             return Design(table.rows, self.intercept, table.matrix)
         return self.design_of([self._evaluate(v, table) for v in self.variables], table.rows)
 
@@ -134,9 +135,9 @@ def _value(variable: Variable, raw: Any) -> Value:
     return Levels(found.codes, np.maximum(positions, 0))
 
 
-def terms_of(name: str, encoding: Encoding) -> list[str]:
+def terms_of(label: object, encoding: Encoding) -> list[str]:
     """A term, an effect as the formula writes it, or the main effects of a column."""
-    if name in encoding.terms:
+    if (name := str(label)) in encoding.terms:
         return [name]
     if isinstance(encoding, TableEncoding):
 

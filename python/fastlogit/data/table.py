@@ -136,12 +136,13 @@ def _pandas_matrix(source: Any) -> Array | None:
     kinds = set(source.dtypes.tolist())
     if len(kinds) != 1 or not kinds <= {np.dtype(np.float64), np.dtype(np.float32)}:
         return None
-    # Two requests for a row share their memory only if neither was a copy.
-    if len(source) <= _SHORT or np.may_share_memory(
-        *(source.iloc[:1].to_numpy() for _ in range(2))
-    ):
-        return as_numbers(source.to_numpy(), "X")
-    return None
+    cheap = len(source) <= _SHORT or _converts_in_place(source)
+    return as_numbers(source.to_numpy(), "X") if cheap else None
+
+
+def _converts_in_place(frame: Any) -> bool:
+    """Two requests for a row share their memory only if neither was a copy."""
+    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy())
 
 
 def _at_least_1d(values: Any, name: str) -> Any:

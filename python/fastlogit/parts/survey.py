@@ -188,6 +188,8 @@ def _taken(chunk: Chunk, rows: Array) -> Chunk:
 def _joined(left: Chunk, right: Chunk) -> Chunk:
     X: Any
     rows = _length(left) + _length(right)
+    if isinstance(left.X, Table) != isinstance(right.X, Table):
+        raise ValueError("some parts are data frames, and others are not")
     if isinstance(left.X, Table):
         X = Table(
             {

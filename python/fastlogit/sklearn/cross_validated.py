@@ -163,7 +163,10 @@ class LogisticRegressionCV(LinearClassifier):
         def score(found: Array) -> float:
             coef = np.roll(found, 1, axis=1).ravel()
             if self.scoring == "neg_log_loss":
-                return -part.evaluate(coef).loss / part.weight
+                p = part.probabilities(coef)
+                right = p[np.arange(len(p)), codes] if count > 2 else np.abs(p - (codes == 0))
+                # Clipped as by scikit-learn, so that one outlier does not choose the model.
+                return float(np.average(np.log(right.clip(np.finfo(float).eps)), weights=weights))
             if self.scoring == "neg_brier_score":
                 truth = codes[:, None] == np.arange(count) if count > 2 else codes
                 squares = ((part.probabilities(coef) - truth) ** 2).reshape(len(rows), -1)

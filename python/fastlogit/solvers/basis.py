@@ -20,6 +20,8 @@ _SUSPECT = 1e-7
 # Residuals that count as nothing: beside the columns' spread (as in R's lm, or float32 rounding),
 # and beside their full size (float64 rounding).
 _OF_SPREAD, _OF_SPREAD_FLOAT32, _OF_SIZE = 1e-7, 1e-6, 1e-14
+# The first grows with large columns that cancel, and must not swallow a small one that is real.
+_OF_OWN_SPREAD = 1e-6
 
 
 @dataclass
@@ -171,13 +173,15 @@ class _Judge:
         single = np.zeros(len(gram), bool)
         single[1 : design.dense_size] = [c.dtype == np.float32 for c in design.dense_columns()]
         of_spread = 0 if strict else np.where(single, _OF_SPREAD_FLOAT32, _OF_SPREAD)
+        self._spread = spread
         self._of_digits = of_spread * spread * ~single
         self._of_rounding = of_spread * spread * single + _OF_SIZE * self.size
 
     def _allowed(self, vector: Array, slot: int) -> float:
-        """Data may have been written with few digits. But where large columns cancel, that is no
-        excuse for a residual that the slot's own digits would show."""
-        of_digits = min(np.linalg.norm(self._of_digits * vector), 10 * self._of_digits[slot])
+        """The largest X v that counts as nothing."""
+        of_digits = min(
+            np.linalg.norm(self._of_digits * vector), _OF_OWN_SPREAD * self._spread[slot]
+        )
         return float(of_digits + np.linalg.norm(self._of_rounding * vector))
 
     def rounded_constants(self, slots: list[int]) -> dict[int, Array]:

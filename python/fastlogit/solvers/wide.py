@@ -47,7 +47,7 @@ class _Memory:
         return np.tile(np.maximum(sums_of_squares(self.part) / 4, 1e-300), self.part.blocks)
 
 
-class _Lasso(Objective):
+class _Penalised(Objective):
     """The gradient is the smallest subgradient."""
 
     def __init__(self, memory: _Memory, settings: Settings, total_weight: float) -> None:
@@ -76,7 +76,7 @@ class HessianFree:
             return solve_within(HessianFree(), rows, baseline, settings, used)
         if self._memory is None or self._memory.part is not rows:
             self._memory = _Memory(rows)
-        objective, run = _Lasso(self._memory, settings, baseline.total_weight), Run(settings)
+        objective, run = _Penalised(self._memory, settings, baseline.total_weight), Run(settings)
         with np.errstate(all="ignore"), serial_blas():
             if settings.l1 is None and settings.max_iter > 0:
                 point, done = _ridge(objective, baseline, run)
@@ -88,7 +88,7 @@ class HessianFree:
             return run.stop(reason, point.coef, point.loss - objective.penalty(point.coef))
 
 
-def _ridge(objective: _Lasso, baseline: Baseline, run: Run) -> tuple[Point, bool]:
+def _ridge(objective: _Penalised, baseline: Baseline, run: Run) -> tuple[Point, bool]:
     """The point that the quick routes reach, and whether it is the optimum."""
     memory, settings, l2 = objective.memory, objective.settings, objective.settings.l2
     assert l2 is not None
@@ -96,14 +96,16 @@ def _ridge(objective: _Lasso, baseline: Baseline, run: Run) -> tuple[Point, bool
     warm, solved = space.solve(baseline, settings) if space else (None, False)
     point = first_point(objective, baseline, run, hessian=False, warm=warm)
     # The small fit has settled the intercepts, and the ridge bounds how far off the slopes are.
-    if solved and point.coef is warm:
+    if warm is not None and solved and np.array_equal(point.coef, warm):
         step = np.divide(-point.gradient, l2, out=np.zeros(len(l2)), where=l2 > 0)
         if objective.decrement(point, step) <= settings.tol:
             return point, True
     return limited_memory(memory.part, objective, point, run)
 
 
-def _descend(objective: _Lasso, baseline: Baseline, point: Point, run: Run) -> tuple[Stop, Point]:
+def _descend(
+    objective: _Penalised, baseline: Baseline, point: Point, run: Run
+) -> tuple[Stop, Point]:
     part, settings = objective.memory.part, objective.settings
     direct, diagonal = direct_size(part), objective.memory.greatest_curvature + objective.diagonal()
     preconditioner, decrement = None, math.inf

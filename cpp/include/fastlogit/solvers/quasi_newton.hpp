@@ -79,8 +79,11 @@ inline std::optional<Summary> finish(const Objective& objective, const RoughHess
   Cholesky hessian(objective.team());
   if (!hessian.factor(point.hessian, rough_pivot_floor)) return {};
   const Vector step = -hessian.solve(point.gradient);
-  if (step.lpNorm<Eigen::Infinity>() > objective.options.tol ||
-      !confirm(objective, rough, point, step))
+  const double tol = objective.options.tol;
+  if (step.lpNorm<Eigen::Infinity>() > tol || !confirm(objective, rough, point, step)) return {};
+  // Where no sample would do, one far row may hold much of a term's curvature.
+  if (rough.stride == 1 &&
+      objective.evaluator.largest_move(point.coef, step, 1, rough_saturation) > 10 * tol)
     return {};
   return run.converge(point, step);
 }
@@ -138,9 +141,10 @@ inline std::optional<Summary> quasi_newton(const Objective& objective, Point& po
     // The exact Hessian that standard errors need doubles as the last Newton step.
     const double left = std::max(rate * step.lpNorm<Eigen::Infinity>(),
                                  left_after_step * std::sqrt(double(hessian.stride)));
-    const bool last = options.want_hessian && !slow && hessian.stride && left <= options.tol / 2;
-    const bool refresh = is_worn_out(objective, hessian, {decrement, move, drift, slow},
-                                     spares_hessians(objective, stride, run));
+    const bool sparing = spares_hessians(objective, stride, run);
+    const bool last =
+        options.want_hessian && !slow && hessian.stride && left <= options.tol / (sparing ? 10 : 2);
+    const bool refresh = is_worn_out(objective, hessian, {decrement, move, drift, slow}, sparing);
     Point next = objective.at(point.coef + step, last      ? Curvature{Curvature::exact}
                                                  : refresh ? Curvature{Curvature::rough, stride}
                                                            : Curvature{});

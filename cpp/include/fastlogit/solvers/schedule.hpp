@@ -39,8 +39,8 @@ inline double hessian_in_passes(const Objective& objective, Index stride) {
   return (measuring + factoring) / (2 * layout.product_cost());
 }
 
-// Whether to take a few more steps in exchange for fewer Hessians. With several classes, an old one
-// is too hard to confirm a stop with.
+// Whether to take a few more steps, if `max_iter` has room, in exchange for fewer Hessians. With
+// several classes, an old one is too hard to confirm a stop with.
 inline bool spares_hessians(const Objective& objective, Index stride, const Run& run) {
   return objective.evaluator.size() == objective.evaluator.sweep.layout.terms &&
          objective.options.max_iter - run.iterations() > 50 &&
