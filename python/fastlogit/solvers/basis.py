@@ -20,7 +20,7 @@ _SUSPECT = 1e-7
 # Residuals that count as nothing: beside the columns' spread (as in R's lm, or float32 rounding),
 # and beside their full size (float64 rounding).
 _OF_SPREAD, _OF_SPREAD_FLOAT32, _OF_SIZE = 1e-7, 1e-6, 1e-14
-# The first grows with large columns that cancel, and must not swallow a small one that is real.
+# The first grows with large columns that cancel. Where that would do harm, this caps it.
 _OF_OWN_SPREAD = 1e-6
 
 
@@ -94,11 +94,13 @@ class Basis:
         self.matrix = np.column_stack([dense, *vectors, sparse]) if vectors else None
 
 
-def find_basis(source: Rows, fixed: tuple[int, ...], l2: Array | None = None) -> Basis:
+def find_basis(
+    source: Rows, fixed: tuple[int, ...], l2: Array | None = None, capped: bool = False
+) -> Basis:
     """A ridge of `l2` tells most columns apart. It decides even for those that are nearly
     collinear, so under it only rounding error counts as nothing."""
     basis, gram = Basis(source, fixed), _gram(source)
-    judge = _Judge(source, gram, strict=l2 is not None)
+    judge = _Judge(source, gram, l2 is not None, capped)
     for _ in range(6):
         if l2 is not None:
             gram += np.diag(l2) if basis.matrix is None else basis.matrix.T * l2 @ basis.matrix
@@ -163,7 +165,7 @@ def _suspects(gram: Array) -> dict[int, Array]:
 class _Judge:
     """Tells a combination of columns from rounding error."""
 
-    def __init__(self, rows: Rows, gram: Array, strict: bool) -> None:
+    def __init__(self, rows: Rows, gram: Array, strict: bool, capped: bool) -> None:
         design, (centre, scale) = rows.sample.design, rows.sample.scaling
         self.rows, self.weight = rows, gram[0, 0] or 1.0
         self.rms = np.sqrt(gram.diagonal() / self.weight)
@@ -173,16 +175,13 @@ class _Judge:
         single = np.zeros(len(gram), bool)
         single[1 : design.dense_size] = [c.dtype == np.float32 for c in design.dense_columns()]
         of_spread = 0 if strict else np.where(single, _OF_SPREAD_FLOAT32, _OF_SPREAD)
-        self._spread = spread
-        self._of_digits = of_spread * spread * ~single
-        self._of_rounding = of_spread * spread * single + _OF_SIZE * self.size
+        self._of_spread = of_spread * spread
+        self._caps = np.where(capped and not single.any(), _OF_OWN_SPREAD * spread, np.inf)
 
     def _allowed(self, vector: Array, slot: int) -> float:
         """The largest X v that counts as nothing."""
-        of_digits = min(
-            np.linalg.norm(self._of_digits * vector), _OF_OWN_SPREAD * self._spread[slot]
-        )
-        return float(of_digits + np.linalg.norm(self._of_rounding * vector))
+        of_spread = min(np.linalg.norm(self._of_spread * vector), self._caps[slot])
+        return float(of_spread + _OF_SIZE * np.linalg.norm(self.size * vector))
 
     def rounded_constants(self, slots: list[int]) -> dict[int, Array]:
         """Centring would magnify their last digits into a column that looks informative."""

@@ -39,10 +39,11 @@ def find_separation(
     rows: Rows, fixed: tuple[int, ...], coef: Array, step: Array
 ) -> tuple[Boundary, Basis] | None:
     """The boundary, and a basis for the rows that are on it."""
+    basis_of = partial(find_basis, fixed=fixed, capped=True)  # Near-dependence proves nothing.
     refuted: list[Boundary] = []
     for _ in range(_ATTEMPTS):
         staying = partial(_staying, coef, step, tuple(refuted))
-        rest = find_basis(rows.map(partial(_only, staying)), fixed)
+        rest = basis_of(rows.map(partial(_only, staying)))
         if not rest.null:
             break
         for direction in map(rest.null_part, _guesses(rest, coef, step)):
@@ -50,7 +51,7 @@ def find_separation(
             boundary = Boundary(direction, max(10 * sides.noise, 1e-8))
             if sides.wrong <= boundary.tolerance < 1e-3 and sides.right > _SET_ASIDE:
                 left = rows.map(partial(_only, partial(_on_boundary, boundary)))
-                basis = rest if _count(left) == _count(rest.source) else find_basis(left, fixed)
+                basis = rest if _count(left) == _count(rest.source) else basis_of(left)
                 # Beside an outlier, rows that do bound the direction can seem not to move.
                 return (boundary, basis) if basis.null_part(direction).any() else None
         if not sides.wrong > boundary.tolerance or sides.right <= _SET_ASIDE:
