@@ -3,6 +3,7 @@
 import importlib
 import math
 import numbers
+from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any, TypeAlias
@@ -17,6 +18,10 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     """The first few items, quoted, for a message."""
     shown = [repr(plain(item)) for item in islice(items, most + 1)]
     return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
+
+
+def repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
 def plain(value: Any) -> Any:

@@ -1,10 +1,8 @@
 """The predictors of a plain data frame: a term for each number, treatment coding for the rest."""
 
-from collections import Counter
-
 import numpy as np
 
-from fastlogit.common import frozen, listing
+from fastlogit.common import frozen, listing, repeated
 from fastlogit.data.columns import Categories, Column, is_text
 from fastlogit.data.design import Design
 from fastlogit.data.effects import Coding, Effect
@@ -50,5 +48,5 @@ def learn_levels(variable: Variable, column: Column, explicit: bool) -> tuple[Va
 
 def require_distinct_terms(encoding: TableEncoding) -> None:
     if len(set(encoding.terms)) < len(encoding.terms):
-        repeated = [term for term, count in Counter(encoding.terms).items() if count > 1]
-        raise ValueError(f"two terms would share the name {listing(repeated)}: rename the column")
+        shared = listing(repeated(encoding.terms))
+        raise ValueError(f"two terms would share the name {shared}: rename the column")

@@ -1,13 +1,12 @@
 """Named columns, from a pandas, polars or Arrow table or from a mapping."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastlogit.common import Array, listing
+from fastlogit.common import Array, listing, repeated
 from fastlogit.data.arrays import as_numbers, one_per_row
 from fastlogit.data.columns import (
     Categories,
@@ -47,8 +46,8 @@ class Table:
             keys, self.rows = source.columns.tolist(), len(self.matrix)
         self._keys = dict(zip(map(str, keys), keys, strict=True))
         if len(self._keys) < len(keys):
-            repeated = [name for name, count in Counter(map(str, keys)).items() if count > 1]
-            raise ValueError(f"column names must be unique, but {listing(repeated)} is repeated")
+            shared = listing(repeated(map(str, keys)))
+            raise ValueError(f"column names must be unique, but {shared} is repeated")
 
     @cached_property
     def _frame(self) -> Any:
