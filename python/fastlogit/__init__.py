@@ -44,7 +44,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Lets the optional modules be used without importing them first."""
+    """Imports an optional module on first use. A lazy import would be listed by `dir`, and
+    `help(fastlogit)` would then fail wherever its extra is not installed."""
     if name in ("plot", "sklearn"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,12 +6,12 @@ import numbers
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-Array: TypeAlias = npt.NDArray[Any]
+type Array = npt.NDArray[Any]
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

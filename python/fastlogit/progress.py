@@ -4,6 +4,8 @@ import sys
 import time
 from typing import Any
 
+lazy from tqdm.auto import tqdm
+
 _PATIENCE = 2.0  # Seconds.
 
 
@@ -18,7 +20,7 @@ class Progress:
         if wanted:
             self.advance(0)
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -36,8 +38,6 @@ class Progress:
         if time.monotonic() < self._due:
             return
         if self._bar is None:
-            from tqdm.auto import tqdm
-
             # With disable=None, tqdm hides itself unless it writes to a terminal.
             hidden = None if self._automatic and "ipykernel" not in sys.modules else False
             self._bar = tqdm(

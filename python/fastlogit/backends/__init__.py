@@ -2,9 +2,9 @@
 
 import importlib
 import os
-import sys
 from functools import cache
 from typing import Any, NamedTuple, cast
+lazy from importlib.util import find_spec
 
 from fastlogit.backends.contract import Backend, Kernel, Scaling
 from fastlogit.common import check_choice, check_count, listing
@@ -71,7 +71,7 @@ def _installed(folder: str) -> str:
 
 
 def _default_threads() -> int:
-    cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cpus = os.process_cpu_count() or 1
     cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cpus, int(cap) or cpus) if cap.isdecimal() else cpus
 
@@ -98,8 +98,6 @@ def _why_no_core() -> str | None:
 def _load(kind: str) -> tuple[Backend, str]:
     if kind == "numba":
         return cast(Backend, importlib.import_module(f"{__name__}.fallback")), kind
-    from importlib.util import find_spec
-
     supported = _core("baseline").instruction_sets()
     usable = [isa for isa in supported if find_spec(f"{__name__}._core_{isa}")]
     isa = os.environ.get("FASTLOGIT_ISA") or usable[0]

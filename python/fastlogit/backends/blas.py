@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+lazy from threadpoolctl import ThreadpoolController
+
 _holder = threading.Lock()
 
 
 @cache
 def _libraries() -> Any:
     import scipy.linalg  # noqa: F401 (It has a BLAS of its own, which must be loaded to be found.)
-    from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
 

@@ -37,7 +37,7 @@ def as_numbers(values: Any, name: str) -> Array:
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
     try:
         return array.astype(np.float32 if array.dtype.char in "ef" else np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         if array.dtype == object:  # pandas' NA does not convert by itself.
             with suppress(TypeError, ValueError):
                 return np.vectorize(_number, otypes=[float])(array)
@@ -60,7 +60,7 @@ def _number(value: Any) -> float:
 def _is_number(value: Any) -> bool:
     try:
         return _number(value) is not None
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
 
 

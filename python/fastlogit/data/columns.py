@@ -4,6 +4,7 @@ import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import narwhals as nw
 
 from fastlogit.common import Array, listing, plain
 from fastlogit.data.arrays import as_array, as_numbers, is_missing
@@ -55,8 +56,6 @@ def as_series(values: Any, name: str) -> Any:
         return values
     if type(values) is np.ndarray or (library := library_of(values)) is None:
         return as_array(values, name)
-    import narwhals as nw
-
     if library == "pandas" and not hasattr(values, "iloc"):  # An index or an extension array.
         values = nw.dependencies.get_pandas().Series(values, copy=False)
     elif library == "pyarrow" and isinstance(values, nw.dependencies.get_pyarrow().Array):
@@ -73,8 +72,6 @@ def read_column(series: Any, name: str) -> Column:
     """Of what `as_series` gives. Numbers stay in place where they can; missing ones become NaN."""
     if isinstance(series, (np.ndarray, Categories)):
         return series
-    import narwhals as nw
-
     native = series.to_native()
     if isinstance(native.dtype if hasattr(native, "iloc") else None, np.dtype):
         values = native.to_numpy()
@@ -91,8 +88,6 @@ def read_column(series: Any, name: str) -> Column:
 
 def _encode(series: Any, declared: bool) -> Categories:
     """narwhals has no call for the codes of a column, so each library is asked in its own way."""
-    import narwhals as nw
-
     native, library = series.to_native(), series.implementation
     if library.is_polars():
         # Of its categorical types, only an Enum has an order of its own.

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from fastlogit.common import Array
 
@@ -31,7 +32,7 @@ class Csr(NamedTuple):
     values: Array  # float64
 
     @classmethod
-    def of(cls, matrix: Any) -> "Csr":
+    def of(cls, matrix: Any) -> Csr:
         values = np.ascontiguousarray(matrix.data, np.float64)
         return cls(
             matrix.indptr.astype(np.int64), np.ascontiguousarray(matrix.indices, np.int32), values
@@ -39,8 +40,6 @@ class Csr(NamedTuple):
 
     def matrix(self, width: int) -> Any:
         """As SciPy's, sharing the entries."""
-        from scipy.sparse import csr_array
-
         entries = slice(self.starts[0], self.starts[-1])
         starts = self.starts - self.starts[0]
         starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
@@ -93,7 +92,7 @@ class Design(NamedTuple):
     def dense_columns(self) -> list[Array]:
         return [*(() if self.matrix is None else self.matrix.T), *self.columns]
 
-    def take(self, rows: slice | Array) -> "Design":
+    def take(self, rows: slice | Array) -> Design:
         """Some of the rows. A slice copies nothing dense."""
         return self._replace(
             rows=len(range(self.rows)[rows] if isinstance(rows, slice) else rows),
@@ -106,7 +105,7 @@ class Design(NamedTuple):
             csr=None if self.csr is None else _take_csr(self.csr, rows),
         )
 
-    def select(self, slots: Array) -> "Design":
+    def select(self, slots: Array) -> Design:
         """The terms that a mask over the slots picks, in slot order. The intercept stays."""
         dense = np.flatnonzero(slots[1 : self.dense_size])
         sparse = slots[self.dense_size :]

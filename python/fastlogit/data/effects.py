@@ -35,7 +35,7 @@ class Coding(NamedTuple):
     values: Array | None = None
 
     @classmethod
-    def treatment(cls, variable: int, levels: int, reduced: bool) -> "Coding":
+    def treatment(cls, variable: int, levels: int, reduced: bool) -> Coding:
         columns = np.arange(levels)[:, None] - reduced
         return cls(variable, levels - reduced, np.maximum(columns, 0), (columns >= 0) * 1.0)
 

@@ -100,7 +100,9 @@ class TableEncoding:
 
     def design_of(self, raw: list[Any], rows: int) -> Design:
         """From each variable's column, or mapping of columns."""
-        return assemble(self.effects, list(map(_value, self.variables, raw)), rows, self.intercept)
+        return assemble(
+            self.effects, list(map(_value, self.variables, raw, strict=True)), rows, self.intercept
+        )
 
     def _evaluate(self, variable: Variable, table: Table) -> Any:
         if variable.expression and self.evaluator:

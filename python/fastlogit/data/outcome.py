@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import entr, gammaln
 
 from fastlogit.common import Array, check_choice
 from fastlogit.data.arrays import NoRows, require, require_finite
@@ -20,7 +21,7 @@ class Outcome(NamedTuple):
     cluster: Array | None = None  # Whole numbers.
     classes: int = 0  # How many, if multinomial. Then `y` holds each row's class number.
 
-    def take(self, rows: slice | Array) -> "Outcome":
+    def take(self, rows: slice | Array) -> Outcome:
         weights, offset, trials, cluster = (take(values, rows) for values in self[1:-1])
         return Outcome(self.y[rows], weights, offset, trials, cluster, self.classes)
 
@@ -135,8 +136,6 @@ def _block_totals(outcome: Outcome) -> Array:
     copies = weights if copies is None else copies.astype(float, copy=False)
     saturated = constant = 0.0
     if outcome.y.dtype != bool:
-        from scipy.special import entr, gammaln
-
         saturated = (weights * (entr(y) + entr(1 - y))).sum()
         if (n := outcome.trials) is not None:
             ways = gammaln(n + 1) - gammaln(n * y + 1) - gammaln(n * (1 - y) + 1)

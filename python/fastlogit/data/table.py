@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy import narwhals as nw
 
 from fastlogit.common import Array, listing, repeated
 from fastlogit.data.arrays import as_numbers, one_per_row
@@ -54,13 +55,13 @@ class Table:
         return _as_frame(self._source)
 
     @classmethod
-    def of_matrix(cls, matrix: Array, names: Iterable[str]) -> "Table":
+    def of_matrix(cls, matrix: Array, names: Iterable[str]) -> Table:
         table = cls(dict(zip(names, matrix.T, strict=True)), len(matrix))
         table.matrix = matrix
         return table
 
     @classmethod
-    def of(cls, source: Any) -> "Table":
+    def of(cls, source: Any) -> Table:
         return source if isinstance(source, cls) else cls(source)
 
     @property
@@ -93,7 +94,7 @@ class Table:
             found |= missing_values(self.column(name))
         return found
 
-    def select(self, names: Iterable[str], rows: Array | slice) -> "Table":
+    def select(self, names: Iterable[str], rows: Array | slice) -> Table:
         taken = {name: take_rows(self.series(name), self.column(name), rows) for name in names}
         return Table(taken, len(range(self.rows)[rows] if isinstance(rows, slice) else rows))
 
@@ -150,8 +151,6 @@ def _at_least_1d(values: Any, name: str) -> Any:
 
 
 def _as_frame(source: Any) -> Any:
-    import narwhals as nw
-
     if library_of(source) == "pyarrow" and isinstance(
         source, nw.dependencies.get_pyarrow().RecordBatch
     ):

@@ -1,7 +1,7 @@
 """Inference that needs the rows again."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +18,10 @@ from fastlogit.solvers.firth import firth
 from fastlogit.solvers.newton import newton
 from fastlogit.solvers.problem import Problem
 from fastlogit.solvers.task import Settings
-
-if TYPE_CHECKING:
-    from fastlogit.results.fit import Fit
+lazy from fastlogit.results.fit import Fit
 
 
-def profile_conf_int(fit: "Fit", X: Any, y: Any, level: float, options: Mapping[str, Any]) -> Array:
+def profile_conf_int(fit: Fit, X: Any, y: Any, level: float, options: Mapping[str, Any]) -> Array:
     z, method = critical_value(level), fit._method
     if method.penalised:
         raise ValueError(method.why_no_covariance())
@@ -45,7 +43,7 @@ def profile_conf_int(fit: "Fit", X: Any, y: Any, level: float, options: Mapping[
     return profile_intervals(problem, optimum, fit.coef, z, method.firth)
 
 
-def marginal_effects(fit: "Fit", X: Any, y: Any, level: float, options: Mapping[str, Any]) -> Any:
+def marginal_effects(fit: Fit, X: Any, y: Any, level: float, options: Mapping[str, Any]) -> Any:
     pandas = optional("pandas", "formula")
     data = read_again(fit, X, y, options, needs_response=False)
     names, effects, errors = [], [], []
@@ -65,7 +63,7 @@ def marginal_effects(fit: "Fit", X: Any, y: Any, level: float, options: Mapping[
 
 
 def read_again(
-    fit: "Fit", X: Any, y: Any, options: Mapping[str, Any], needs_response: bool
+    fit: Fit, X: Any, y: Any, options: Mapping[str, Any], needs_response: bool
 ) -> Dataset:
     """The data arguments of `fit`. The formula and any column names may be left out."""
     predictor, options = fit._predictor, dict(options)

@@ -1,16 +1,15 @@
 """Tests and intervals from the normal approximation, and the likelihood-ratio test."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import chdtrc, ndtr, ndtri
 
 from fastlogit.common import Array, check_amount, listing
 from fastlogit.data.arrays import as_numbers
 from fastlogit.data.encoding import terms_of
-
-if TYPE_CHECKING:
-    from fastlogit.results.fit import Fit
+lazy from fastlogit.results.fit import Fit
 
 
 class Test(NamedTuple):
@@ -21,23 +20,17 @@ class Test(NamedTuple):
     p_value: float
 
     @classmethod
-    def of(cls, statistic: float, df: int) -> "Test":
-        from scipy.special import chdtrc
-
+    def of(cls, statistic: float, df: int) -> Test:
         return cls(float(statistic), int(df), float(chdtrc(df, statistic)))
 
 
 def critical_value(level: float) -> float:
-    from scipy.special import ndtri
-
     if check_amount("level", level, positive=True) >= 1:
         raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
     return float(-ndtri((1 - level) / 2))
 
 
 def wald_columns(estimate: Array, std_err: Array, level: float = 0.95) -> dict[str, Array]:
-    from scipy.special import ndtr
-
     with np.errstate(divide="ignore", invalid="ignore"):
         z, margin = estimate / std_err, critical_value(level) * std_err
     return {
@@ -49,7 +42,7 @@ def wald_columns(estimate: Array, std_err: Array, level: float = 0.95) -> dict[s
     }
 
 
-def wald_test(fit: "Fit", root: Array, hypothesis: Any) -> Test:
+def wald_test(fit: Fit, root: Array, hypothesis: Any) -> Test:
     """`root` is that of the finite coefficients."""
     contrasts, coef = _contrasts(fit, hypothesis), fit.coef.ravel()
     if (unusable := contrasts.any(axis=0) & ~np.isfinite(coef)).any():
@@ -69,7 +62,7 @@ def wald_test(fit: "Fit", root: Array, hypothesis: Any) -> Test:
     return Test.of(np.sum((scores / sizes[:df]) ** 2), df)
 
 
-def _contrasts(fit: "Fit", hypothesis: Any) -> Array:
+def _contrasts(fit: Fit, hypothesis: Any) -> Array:
     names = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if isinstance(names, Iterable) and all(isinstance(name, str) for name in names):
         chosen = {term for name in names for term in terms_of(name, fit._predictor.encoding)}
@@ -83,7 +76,7 @@ def _contrasts(fit: "Fit", hypothesis: Any) -> Array:
     return matrix[matrix.any(axis=1)]
 
 
-def lr_test(small: "Fit", large: "Fit") -> Test:
+def lr_test(small: Fit, large: Fit) -> Test:
     """The likelihood-ratio test of a model against a larger one, fitted to the same rows."""
     for fit in small, large:
         method, kind = fit._method, fit._covariance and fit._covariance.kind

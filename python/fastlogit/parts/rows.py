@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from fastlogit.solvers.problem import Problem
 from fastlogit.solvers.rows import Known, Part, add
 from fastlogit.solvers.task import Settings
 
-T = TypeVar("T")
 _BESIDE = ("weights", "trials", "offset")
 
 
@@ -61,12 +60,12 @@ class Parts:
     known: Known | None = None
     _first_signature: list[Array] = field(default_factory=list)
 
-    def map(self, function: Callable[[Part], Part]) -> "Parts":
+    def map(self, function: Callable[[Part], Part]) -> Parts:
         return replace(
             self, sample=function(self.sample), steps=(*self.steps, function), known=None
         )
 
-    def total(self, function: Callable[[Part], T], combine: Callable[[T, T], T] = add) -> T:
+    def total[T](self, function: Callable[[Part], T], combine: Callable[[T, T], T] = add) -> T:
         reader = self.reader
         steps = self.steps
         checked = self.source.count is None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from fastlogit.common import optional
 from fastlogit.data.table import is_table
 from fastlogit.progress import Progress
 
-T = TypeVar("T")
 _FAN_IN = 16
 
 
@@ -52,7 +51,7 @@ class BatchSource:
             else:
                 raise ValueError(f"a batch must be a frame or an (X, y) pair, not {type(batch)}")
 
-    def total(self, function: Callable[[Chunk], T], combine: Callable[[T, T], T]) -> T | None:
+    def total[T](self, function: Callable[[Chunk], T], combine: Callable[[T, T], T]) -> T | None:
         return _combined(combine, map(function, self.chunks()))
 
 
@@ -67,7 +66,9 @@ class DaskSource:
         parts = list(np.ravel(X.to_delayed())) if self.sizes else X.to_delayed()
         self.count = len(parts)
         self._names = list(beside)
-        self._chunks = list(zip(parts, *map(self._split, beside, beside.values()), strict=True))
+        self._chunks = list(
+            zip(parts, *map(self._split, beside, beside.values(), strict=True), strict=True)
+        )
 
     def each(self, function: Callable[[Chunk], Any]) -> list[Any]:
         names = self._names
@@ -79,7 +80,7 @@ class DaskSource:
         task = self._dask.delayed(fastlogit, pure=False)
         return [task(*chunk) for chunk in self._chunks]
 
-    def total(self, function: Callable[[Chunk], T], combine: Callable[[T, T], T]) -> T | None:
+    def total[T](self, function: Callable[[Chunk], T], combine: Callable[[T, T], T]) -> T | None:
         """In a tree, so that no one process receives every part's sums."""
         self._passes += 1
         self._bar.note(f"pass {self._passes} over {self.count} partitions")
@@ -112,14 +113,14 @@ def source_of(X: Any, beside: dict[str, Any], bar: Progress) -> Source:
     return BatchSource(X, beside, bar) if isinstance(X, Batches) else DaskSource(X, beside, bar)
 
 
-def _combined(combine: Callable[[T, T], T], found: Iterable[T | None]) -> T | None:
+def _combined[T](combine: Callable[[T, T], T], found: Iterable[T | None]) -> T | None:
     """An empty chunk gives None."""
     present = (value for value in found if value is not None)
     first = next(present, None)
     return None if first is None else reduce(combine, present, first)
 
 
-def _in_halves(combine: Callable[[T, T], T], found: tuple[T | None, ...]) -> T | None:
+def _in_halves[T](combine: Callable[[T, T], T], found: tuple[T | None, ...]) -> T | None:
     """One after another, joining samples would copy the first ones again and again."""
     if len(found) > 2:
         half = len(found) // 2

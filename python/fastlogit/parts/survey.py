@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import vstack
 
 from fastlogit.common import Array
 from fastlogit.data.arrays import as_matrix
@@ -203,8 +204,6 @@ def _joined(left: Chunk, right: Chunk) -> Chunk:
     elif is_sparse(left.X) != is_sparse(right.X):
         raise ValueError("some parts are sparse matrices, and others are not")
     elif is_sparse(left.X):
-        from scipy.sparse import vstack
-
         X = vstack([left.X, right.X], format="csr")
     else:
         X = np.concatenate([left.X, right.X])

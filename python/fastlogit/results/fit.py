@@ -201,7 +201,7 @@ class Fit:
         return state.dump(self, strict=True)
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Fit":
+    def from_dict(cls, stored: dict[str, Any]) -> Fit:
         """The reverse of `to_dict`. It runs no code."""
         return cls(*state.load(stored, strict=True))
 

@@ -194,7 +194,7 @@ def _record(kind: Any, fields: Mapping[str, Any]) -> Any:
     """A named tuple, with its plain fields checked against their annotations."""
     record = kind(**fields)
     for name, annotation in kind.__annotations__.items():
-        if "ndarray" not in str(annotation).lower():
+        if "Array" not in str(annotation):
             expected: Any = {float: (int, float), dict[str, str]: dict}.get(annotation, annotation)
             _check(isinstance(getattr(record, name), expected), name)
     return record

@@ -4,21 +4,19 @@ import html
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fastlogit.common import Array, listing, optional
 from fastlogit.inference.wald import wald_columns
-
-if TYPE_CHECKING:
-    from fastlogit.results.fit import Fit
+lazy from fastlogit.results.fit import Fit
 
 _MOST_ROWS = 2000
 _HEADINGS = {"std_err": "std err", "p_value": "P>|z|", "ci_low": "2.5%", "ci_high": "97.5%"}
 
 
-def table(fit: "Fit", odds_ratios: bool, level: float) -> Any:
+def table(fit: Fit, odds_ratios: bool, level: float) -> Any:
     pandas = optional("pandas", "formula")
     columns = _columns(fit, level)
     if odds_ratios:
@@ -34,7 +32,7 @@ def table(fit: "Fit", odds_ratios: bool, level: float) -> Any:
     return pandas.DataFrame(columns, index=index)
 
 
-def _columns(fit: "Fit", level: float = 0.95) -> dict[str, Array]:
+def _columns(fit: Fit, level: float = 0.95) -> dict[str, Array]:
     coef = fit.coef.ravel()
     return {"coef": coef} | (
         wald_columns(coef, fit.std_err.ravel(), level) if fit._covariance else {}
@@ -47,7 +45,7 @@ class Summary(str):
     _html: str
 
     @classmethod
-    def of(cls, fit: "Fit") -> "Summary":
+    def of(cls, fit: Fit) -> Summary:
         rows, notes = _rows(fit), [str(warning) for warning in fit.warnings]
         if hidden := fit.coef.size + 1 - len(rows):
             notes.insert(0, f"{hidden:,} further terms are not shown; table() has them all.")
@@ -68,7 +66,7 @@ class Summary(str):
         return self._html
 
 
-def _facts(fit: "Fit") -> dict[str, str]:
+def _facts(fit: Fit) -> dict[str, str]:
     method = fit._method
     covariance = fit._covariance
     dropped = fit._statistics.dropped
@@ -95,7 +93,7 @@ def _facts(fit: "Fit") -> dict[str, str]:
     return facts
 
 
-def _rows(fit: "Fit") -> list[list[str]]:
+def _rows(fit: Fit) -> list[list[str]]:
     """The headings first. A very wide model shows its largest coefficients."""
     columns = _columns(fit)
     shown: Any = range(fit.coef.size)
@@ -125,7 +123,9 @@ def _number(column: str, value: float) -> str:
 def _as_text(title: str, facts: dict[str, str], rows: list[list[str]], notes: list[str]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        "  ".join(
+            [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]
+        ).rstrip()
         for row in rows
     ]
     lines.insert(1, "-" * len(lines[0]))

@@ -3,6 +3,8 @@
 from contextlib import nullcontext
 
 import numpy as np
+lazy from scipy.linalg.blas import dtrsv
+lazy from scipy.linalg.lapack import dpotrf, dtrtri
 
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
@@ -12,8 +14,6 @@ class Cholesky:
     """`regular` is whether every squared pivot was above `floor`. If not, it was damped."""
 
     def __init__(self, hessian: Array, floor: float) -> None:
-        from scipy.linalg.lapack import dpotrf
-
         diagonal = hessian.diagonal()
         self._scale = np.where(diagonal > 1e-200, diagonal, 1.0) ** -0.5
         for damping in 0, 1e-12, 1e-9, 1e-6, 1e-3:
@@ -28,8 +28,6 @@ class Cholesky:
         return self.from_white(self.to_white(gradient))
 
     def inverse(self) -> Array:
-        from scipy.linalg.lapack import dtrtri
-
         root = dtrtri(self._lower, lower=True)[0] * self._scale
         return np.asarray(root.T @ root)
 
@@ -38,21 +36,15 @@ class Cholesky:
 
     def to_white(self, gradient: Array) -> Array:
         """Into the coordinates in which the Hessian is the identity."""
-        from scipy.linalg.blas import dtrsv
-
         return dtrsv(self._lower, self._scale * gradient, lower=True)
 
     def from_white(self, step: Array) -> Array:
-        from scipy.linalg.blas import dtrsv
-
         return self._scale * dtrsv(self._lower, step, lower=True, trans=True)
 
 
 def inverse_root(hessian: Array, held: tuple[int, ...] = ()) -> Array:
     """R with R R' the inverse of the Hessian, and zero rows for held coefficients. It is all NaN
     if there is no inverse."""
-    from scipy.linalg.lapack import dpotrf, dtrtri
-
     if held:
         free = np.delete(np.arange(len(hessian)), held)
         root = np.zeros((len(hessian), len(free)))

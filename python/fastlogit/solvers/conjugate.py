@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse.linalg import LinearOperator, cg
 
 from fastlogit.common import Array
 from fastlogit.solvers.objective import Objective, Point
@@ -19,8 +20,6 @@ def conjugate_step(
     objective: Objective, point: Point, curvature: Curvature, preconditioner: Preconditioner
 ) -> tuple[Array, int]:
     """The step, and how many products it took."""
-    from scipy.sparse.linalg import LinearOperator, cg
-
     settings, size = objective.settings, preconditioner.size(point)
     free, damping, products = objective.free, 0.0, 0
     if settings.l1 is not None:

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy from scipy.optimize import minimize
 
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
@@ -73,8 +74,6 @@ def gradient_descent(loss: Whitened) -> None:
 
 
 def _scipy_method(name: str, options: dict[str, Any], loss: Whitened) -> None:
-    from scipy.optimize import minimize
-
     minimize(loss, loss.start, jac=True, method=name, callback=loss.accept, options=options)
 
 

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 import numpy as np
+lazy from scipy.linalg.blas import daxpy
 
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
@@ -112,8 +113,6 @@ def _steps(
 
 def _direction(gradient: Array, pairs: deque[tuple[Array, Array, float]]) -> Array:
     """The two-loop recursion, from steps, their changes of gradient and the two's products."""
-    from scipy.linalg.blas import daxpy
-
     x, shares = -gradient, []
     for step, change, curvature in reversed(pairs):
         shares.append(step.dot(x) / curvature)

@@ -62,7 +62,7 @@ class Problem:
             return code
         return zlib.crc32(f"{self.totals.events:.9g}".encode(), code)
 
-    def repeated(self, counts: Array, fold: int) -> "Problem":
+    def repeated(self, counts: Array, fold: int) -> Problem:
         """With each row counted so often, in the same standard coordinates."""
         part = self.rows.sample
         try:

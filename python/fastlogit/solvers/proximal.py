@@ -49,7 +49,7 @@ class Proximal:
                 )
             return self._descend(objective, point, run)
 
-    def _descend(self, objective: "_Remembering", point: Point, run: Run) -> Summary:
+    def _descend(self, objective: _Remembering, point: Point, run: Run) -> Summary:
         settings = objective.settings
         l1 = objective.l1
         sample = objective.rows.sample

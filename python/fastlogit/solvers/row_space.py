@@ -4,6 +4,7 @@ row finds it."""
 from itertools import chain
 
 import numpy as np
+lazy from scipy.linalg.lapack import dpotrf, dtrtrs
 
 from fastlogit.common import Array
 from fastlogit.data.design import Design
@@ -26,9 +27,7 @@ class RowSpace:
         self._last: Array | None = None
 
     @classmethod
-    def of(cls, part: Part, settings: Settings) -> "RowSpace | None":
-        from scipy.linalg.lapack import dpotrf
-
+    def of(cls, part: Part, settings: Settings) -> RowSpace | None:
         design, rows = part.design, part.design.rows
         # With more rows, its Hessians cost more than the passes that they save.
         if design.sparse_terms or rows * part.blocks > min(1500, design.size / 4):
@@ -42,8 +41,6 @@ class RowSpace:
 
     def solve(self, baseline: Baseline, settings: Settings) -> tuple[Array, bool]:
         """The coefficients, and whether the small fit converged."""
-        from scipy.linalg.lapack import dtrtrs
-
         part, small, rows = self._part, self._small, len(self._root)
         strength = _in_own_units(part, settings)[0] / self._l2[0]
         ridge = strength * small.scaling[1] ** -2 * (np.arange(rows + 1) > 0)

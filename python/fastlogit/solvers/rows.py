@@ -1,7 +1,7 @@
 """The evaluator: all that solvers know of the data is sums over its rows."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from fastlogit.backends.contract import Scaling
 from fastlogit.common import Array
 from fastlogit.data.design import Csr, Design
 from fastlogit.data.outcome import Outcome
-
-T = TypeVar("T")
 
 
 class Sums(NamedTuple):
@@ -41,7 +39,7 @@ class Known(NamedTuple):
 def add(left: Any, right: Any) -> Any:
     """The sum of two numbers or arrays, or of two tuples of them."""
     if isinstance(left, tuple):
-        return getattr(left, "_make", tuple)(map(add, left, right))
+        return getattr(left, "_make", tuple)(map(add, left, right, strict=True))
     return None if left is None else left + right
 
 
@@ -52,13 +50,13 @@ class Rows(Protocol):
     def known(self) -> Known | None: ...
 
     @property
-    def sample(self) -> "Part":
+    def sample(self) -> Part:
         """Rows in memory that show the design and the scaling."""
 
-    def total(self, function: Callable[["Part"], T], combine: Callable[[T, T], T] = add) -> T:
+    def total[T](self, function: Callable[[Part], T], combine: Callable[[T, T], T] = add) -> T:
         """One pass: the function's results on the parts, combined."""
 
-    def map(self, function: Callable[["Part"], "Part"]) -> "Rows": ...
+    def map(self, function: Callable[[Part], Part]) -> Rows: ...
 
 
 class Part:
@@ -76,12 +74,12 @@ class Part:
         self.scaling = scaling or (self.kernel.centre, self.kernel.scale)
 
     @classmethod
-    def unscaled(cls, design: Design, outcome: Outcome, engine: Engine) -> "Part":
+    def unscaled(cls, design: Design, outcome: Outcome, engine: Engine) -> Part:
         """Its standard coordinates are the user's units."""
         return cls(design, outcome, engine, (np.zeros(design.size), np.ones(design.size)))
 
     @property
-    def sample(self) -> "Part":
+    def sample(self) -> Part:
         return self
 
     @property
@@ -94,25 +92,25 @@ class Part:
         weights = self.outcome.weights
         return float(self.design.rows if weights is None else weights.sum(dtype=float))
 
-    def total(self, function: Callable[["Part"], T], combine: Callable[[T, T], T] = add) -> T:
+    def total[T](self, function: Callable[[Part], T], combine: Callable[[T, T], T] = add) -> T:
         return function(self)
 
-    def map(self, function: Callable[["Part"], "Part"]) -> "Part":
+    def map(self, function: Callable[[Part], Part]) -> Part:
         return function(self)
 
-    def take(self, rows: slice | Array) -> "Part":
+    def take(self, rows: slice | Array) -> Part:
         return Part(self.design.take(rows), self.outcome.take(rows), self.engine, self.scaling)
 
-    def only(self, kept: Array) -> "Part":
+    def only(self, kept: Array) -> Part:
         """The same rows, with their weights multiplied by a mask or by counts."""
         weights = kept if self.outcome.weights is None else self.outcome.weights * kept
         return Part(self.design, self.outcome._replace(weights=weights), self.engine, self.scaling)
 
-    def select(self, slots: Array) -> "Part":
+    def select(self, slots: Array) -> Part:
         scaling = self.scaling[0][slots], self.scaling[1][slots]
         return Part(self.design.select(slots), self.outcome, self.engine, scaling)
 
-    def with_summed_entries(self) -> "Part":
+    def with_summed_entries(self) -> Part:
         """Squares are the one sum that repeated sparse entries would get wrong."""
         design = self.design
         if (
@@ -123,7 +121,7 @@ class Part:
         (matrix := matrix.copy()).sum_duplicates()
         return Part(design._replace(csr=Csr.of(matrix)), self.outcome, self.engine, self.scaling)
 
-    def curvature(self, coef: Array) -> "Curvature":
+    def curvature(self, coef: Array) -> Curvature:
         kernel, weights = self.kernel, self.outcome.weights
         p = self.probabilities(coef)
         variance = (p * (1 - p)).T * (1 if weights is None else weights) + 1e-300

@@ -95,7 +95,7 @@ def _sides(direction: Array, staying: RowTest, part: Part) -> _Sides:
 
 
 def _widest(left: _Sides, right: _Sides) -> _Sides:
-    return _Sides(*map(max, left, right))
+    return _Sides(*map(max, left, right, strict=True))
 
 
 def _on_boundary(boundary: Boundary, part: Part) -> Array:
