@@ -26,7 +26,7 @@ def scikit_learn_classes(solver: str, X: Any, y: Any) -> Call:
 
     def call(tol: float) -> Any:
         scaler = StandardScaler()
-        model = LogisticRegression(C=np.inf, solver=solver, tol=tol, max_iter=9999)
+        model = LogisticRegression(alpha=0, solver=solver, tol=tol, max_iter=9999)
         slopes = model.fit(scaler.fit_transform(X), y).coef_ / scaler.scale_
         coef = np.column_stack([model.intercept_ - slopes @ scaler.mean_, slopes])
         return coef[1:] - coef[0]
@@ -45,7 +45,7 @@ def classes_judge(X: Any, y: Any) -> judges.Judge:
 def our_estimator(X: Any, y: Any) -> Call:
     from fastlogit.sklearn import LogisticRegression
 
-    return lambda _: coefficients(LogisticRegression(C=np.inf).fit(X, y))
+    return lambda _: coefficients(LogisticRegression(alpha=0).fit(X, y))
 
 
 def estimator(rows: int, columns: int, name: str) -> Workload:
@@ -65,7 +65,7 @@ def cross_validated(module: str, solver: str, X: Any, y: Any) -> Call:
     model = partial(
         import_module(module).LogisticRegressionCV, solver=solver, scoring="neg_log_loss"
     )
-    return lambda tol: model(tol=tol or 1e-4, max_iter=9999).fit(X, y).scores_[1]
+    return lambda tol: model(tol=tol or 1e-4, max_iter=9999).fit(X, y).scores_[:, 0]
 
 
 WORKLOADS = [

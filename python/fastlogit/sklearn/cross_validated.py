@@ -1,166 +1,136 @@
 """`LogisticRegressionCV`."""
 
 from collections.abc import Callable
+from copy import copy
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
-from sklearn import get_config
-from sklearn.metrics import get_scorer
+from sklearn import linear_model
+from sklearn.callback import with_callbacks
 from sklearn.model_selection import check_cv
-from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.validation import _check_method_params
 
 from fastlogit.backends import choose_engine
-from fastlogit.common import Array, check_count
+from fastlogit.common import Array
+from fastlogit.data.arrays import as_numbers
 from fastlogit.data.design import Design
 from fastlogit.data.outcome import Outcome
-from fastlogit.sklearn.estimator import LinearClassifier, LogisticRegression
-from fastlogit.sklearn.training import CERTAIN, Training, with_class_weight
+from fastlogit.sklearn.estimator import LogisticRegression
+from fastlogit.sklearn.training import Training, is_set, solver_name
 from fastlogit.solvers.rows import Part
 
+# From a fit's coefficients, its `alpha` or `C`, and its `l1_ratio`.
+_Score = Callable[[Array, float, float], float]
 
-class LogisticRegressionCV(LinearClassifier):
-    """Chooses `C` and `l1_ratio` by cross-validation, as scikit-learn's does."""
 
-    __metadata_request__score = {"sample_weight": UNUSED}  # noqa: RUF012 (The scorer asks for it.)
+class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV):
+    """A subclass of scikit-learn's `LogisticRegressionCV`, fitted by fastlogit.
 
-    def __init__(
-        self,
-        *,
-        Cs: Any = 10,
-        l1_ratios: Any = "warn",
-        fit_intercept: bool = True,
-        cv: Any = None,
-        dual: bool = False,
-        penalty: str = "deprecated",
-        scoring: Any = "warn",
-        solver: str = "lbfgs",
-        tol: float = 1e-4,
-        max_iter: int = 100,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        refit: bool = True,
-        intercept_scaling: float = 1.0,
-        random_state: Any = None,
-        use_legacy_attributes: bool | str = "warn",
-    ) -> None:
-        self.Cs, self.l1_ratios, self.fit_intercept, self.cv = Cs, l1_ratios, fit_intercept, cv
-        self.dual, self.penalty, self.scoring, self.solver = dual, penalty, scoring, solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.verbose, self.refit, self.intercept_scaling = verbose, refit, intercept_scaling
-        self.random_state = random_state
-        self.use_legacy_attributes = use_legacy_attributes
+    It scores every pair of `alphas` and `l1_ratios` on the folds of `cv`, and keeps the best as
+    `alpha_` and `l1_ratio_`. `Cs` are `1 / alphas`; give one of them. `scoring` is accuracy by
+    default. `scores_` is an array of folds by ratios by alphas.
 
+    It differs from scikit-learn's as `fastlogit.sklearn.LogisticRegression` does. `n_jobs` has no
+    effect, since each fit uses the cores. docs/moving.md lists every difference.
+    """
+
+    @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        design, codes, weights = self._training_rows(X, y, sample_weight)
-        split_params, score_params = self._routed("fit", sample_weight, params)
-        fit_weights = with_class_weight(self.class_weight, self.classes_, codes, weights)
-        unstated = self.l1_ratios is None or isinstance(self.l1_ratios, str)
-        self.l1_ratios_ = np.asarray([None] if unstated else self.l1_ratios)
-        ratios = [self._l1_ratio(ratio) for ratio in self.l1_ratios_.tolist()]
-        is_count = np.ndim(self.Cs) == 0
-        self.Cs_ = (
-            np.logspace(-4, 4, check_count("Cs", self.Cs, 1)) if is_count else np.asarray(self.Cs)
-        )
-        labels = codes.view(np.uint8) if codes.dtype == bool else codes
-        folds = list(check_cv(self.cv, labels, classifier=True).split(X, labels, **split_params))
+        """Chooses the penalty and fits. `params` are routed to `cv`, `scoring` and callbacks."""
+        with self._fitting(X, y, sample_weight, params) as (design, codes, weights, routed):
+            grid = self._read_grid()
+            alphas, ratios = self.alphas_.tolist(), self.l1_ratios_.tolist()
+            self.solver_ = solver_name(self.solver, any(ratios), design.rows < design.size - 1)
+            if routed:
+                split_params, score_params = routed.splitter.split, routed.scorer.score
+            else:
+                is_weighted = sample_weight is not None or (
+                    weights is not None and _takes_weights(self._get_scorer())
+                )
+                split_params, score_params = {}, {"sample_weight": weights} if is_weighted else {}
+            labels = codes.view(np.uint8) if codes.dtype == bool else codes
+            cv = check_cv(self.cv, labels, classifier=True)
+            folds = list(cv.split(X, labels, **split_params))
 
-        shape = len(folds), len(ratios), len(self.Cs_)
-        paths = np.zeros((*shape, len(self.classes_) if len(self.classes_) > 2 else 1, design.size))
-        scores, iterations = np.zeros(shape), np.zeros(shape, np.int32)
-        for f, (train, test) in enumerate(folds):
-            counts = np.bincount(np.arange(design.rows)[train], minlength=design.rows)
-            fit = self._train(
-                design, codes, counts if fit_weights is None else counts * fit_weights
-            )
-            score = self._test(design, codes, np.arange(design.rows)[test], score_params)
-            for r, c in np.ndindex(shape[1:]):
-                paths[f, r, c], iterations[f, r, c] = fit(float(self.Cs_[c]), ratios[r])
-                scores[f, r, c] = score(paths[f, r, c])
+            shape, count = (len(folds), len(ratios), len(grid)), len(self.classes_)
+            paths = np.zeros((*shape, count if count > 2 else 1, design.size))
+            scores, iterations = np.zeros(shape), np.zeros(shape, np.int32)
+            for f, fold in enumerate(folds):
+                train, test = (np.arange(design.rows)[rows] for rows in fold)
+                counts = np.bincount(train, minlength=design.rows)
+                in_fold = counts if weights is None else counts * weights
+                training = Training(self, design, codes, in_fold, loosest_tol=1e-5)
+                score = self._test(
+                    design.take(test), codes[test], _check_method_params(codes, score_params, test)
+                )
+                for r, a in np.ndindex(shape[1:]):
+                    paths[f, r, a], iterations[f, r, a] = training.next(alphas[a], ratios[r])
+                    scores[f, r, a] = score(paths[f, r, a], float(grid[a]), ratios[r])
 
-        # Ties go to the first C, and then to the first ratio.
-        compared = scores.sum(axis=0, keepdims=True) if self.refit else scores
-        c, r = np.unravel_index(
-            compared.swapaxes(1, 2).reshape(len(compared), -1).argmax(1), shape[:0:-1]
-        )
-        C = float(self.Cs_[c].mean())
-        ratio = float(np.mean(np.take(ratios, r)))
-        if self.refit:
-            self._keep(Training(self, design, self.classes_, codes, fit_weights).alone(C, ratio)[0])
-        else:
-            self._keep(paths[np.arange(len(folds)), r, c].mean(axis=0))
-        self._report(
-            C, ratio, paths if self.fit_intercept else paths[..., :-1], scores, iterations, unstated
-        )
+            # A fold that could not be scored has no say, unless none could be.
+            voters = np.flatnonzero(~np.isnan(scores).all(axis=(1, 2)) | np.isnan(scores).all())
+            compared = scores[voters].sum(axis=0, keepdims=True) if self.refit else scores[voters]
+            # Ties go to the first alpha, and then to the first ratio.
+            best = compared.swapaxes(1, 2).reshape(len(compared), -1).argmax(axis=1)
+            a, r = np.divmod(best, len(ratios))
+            chosen = float(grid[a].mean())
+            self.alpha_: Any = float(_inverse(chosen)) if is_set(self.Cs) else chosen
+            self._C_: Any = chosen if is_set(self.Cs) else float(_inverse(chosen))
+            self.l1_ratio_: Any = float(self.l1_ratios_[r].mean())
+            if self.refit:
+                training = Training(self, design, codes, weights)
+                self._keep(training.alone(self.alpha_, self.l1_ratio_)[0])
+            else:
+                self._keep(paths[voters, r, a].mean(axis=0))
+            self._report(paths if self.fit_intercept else paths[..., :-1], scores, iterations)
         return self
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
-        """By `scoring`."""
-        return float(self._scorer()(self, X, y, **self._routed("score", sample_weight, params)[1]))
+    @property
+    def C_(self) -> Any:
+        """`1 / alpha_`."""
+        return self._C_
+
+    @property
+    def Cs_(self) -> Array:
+        """`1 / alphas_`."""
+        return self._Cs_
 
     def get_metadata_routing(self) -> Any:
-        splits = MethodMapping().add(caller="fit", callee="split")
-        scores = (
-            MethodMapping().add(caller="fit", callee="score").add(caller="score", callee="score")
+        """To `cv`, `scoring` and any callbacks."""
+        return self._add_callback_routing(super().get_metadata_routing())
+
+    def _read_grid(self) -> Array:
+        """Sets `alphas_`, `Cs_` and `l1_ratios_`. Gives whichever of the first two was asked for,
+        since `refit=False` averages on that scale."""
+        if is_set(self.Cs):
+            if np.ndim(self.alphas) or self.alphas != 10:
+                raise ValueError("You must set either 'alphas' or 'Cs', but not both.")
+            Cs = self.Cs if np.ndim(self.Cs) else np.logspace(-4, 4, self.Cs)
+            grid = _numbers(Cs, "Cs", "above 0", lambda C: C > 0)
+            self._Cs_, self.alphas_ = grid, _inverse(grid)
+        else:
+            alphas = self.alphas if np.ndim(self.alphas) else np.logspace(4, -4, self.alphas)
+            grid = _numbers(alphas, "alphas", "in [0, inf)", lambda a: (a >= 0) & (a < np.inf))
+            self._Cs_, self.alphas_ = _inverse(grid), grid
+        self.l1_ratios_ = _numbers(
+            self.l1_ratios, "l1_ratios", "between 0 and 1", lambda r: (r >= 0) & (r <= 1)
         )
-        router = MetadataRouter(owner=self).add_self_request(self)
-        return router.add(splitter=self.cv, method_mapping=splits).add(
-            scorer=self._scorer(), method_mapping=scores
-        )
+        return grid
 
-    def _scorer(self) -> Any:
-        return get_scorer("accuracy" if self.scoring in (None, "warn") else self.scoring)
-
-    def _routed(self, method: str, sample_weight: Any, params: dict[str, Any]) -> tuple[Any, Any]:
-        """The arguments for the splitter and for the scorer."""
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        if get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, method, **weights, **params)
-            return routed.splitter.split if method == "fit" else {}, routed.scorer.score
-        if params:
-            raise ValueError(
-                f"Passing extra keyword arguments to {method} is only supported if "
-                f"enable_metadata_routing=True: {sorted(params)}"
-            )
-        return {}, weights
-
-    def _train(
-        self, design: Design, codes: Array, weights: Array
-    ) -> Callable[[float, float], tuple[Array, int]]:
-        """From `C` and `l1_ratio` to a fold's fit. A fold with one class is certain of it."""
-        present = np.bincount(codes, weights, len(self.classes_)) > 0
-        if present.sum() != 1:
-            return Training(self, design, self.classes_, codes, weights, loosest_tol=1e-5).next
-        rows = np.zeros((len(present), design.size))
-        rows[:, -1] = np.where(present, CERTAIN, -CERTAIN) * design.intercept
-        return lambda C, ratio: (rows if len(rows) > 2 else rows[1:], 0)
-
-    def _test(
-        self, design: Design, codes: Array, rows: Array, params: dict[str, Any]
-    ) -> Callable[[Array], float]:
-        """From coefficients to their score on these rows. The usual scores are computed here: a
-        scorer's checks would take longer than the fit, and refuse rows that lack a class."""
-        params = {
-            name: np.asarray(value)[rows]
-            if np.asarray(value).shape[:1] == (design.rows,)
-            else value
-            for name, value in params.items()
-        }
-        design = design.take(rows)._replace(intercept=True)
-        codes = codes[rows]
-        count = len(self.classes_)
+    def _test(self, design: Design, codes: Array, params: dict[str, Any]) -> _Score:
+        """Scores fits on these rows. The usual scores are computed here, since a scorer's checks
+        would take longer than the fit."""
         weights = params.get("sample_weight")
-        weights = (
-            None if weights is None else np.broadcast_to(np.asarray(weights, float), len(rows))
-        )
-        part = Part.unscaled(
-            design, Outcome(codes, weights, classes=count * (count > 2)), choose_engine()
-        )
+        if weights is not None and not np.any(weights):
+            return lambda *_: np.nan
+        if self.scoring not in (None, "warn", "accuracy", "neg_log_loss", "neg_brier_score"):
+            return self._test_by_scorer(design, codes, params)
+        count = len(self.classes_)
+        outcome = Outcome(codes, classes=count * (count > 2))
+        part = Part.unscaled(design._replace(intercept=True), outcome, choose_engine())
 
-        def score(found: Array) -> float:
+        def score(found: Array, *_: float) -> float:
             coef = np.roll(found, 1, axis=1).ravel()
             if self.scoring == "neg_log_loss":
                 p = part.probabilities(coef)
@@ -169,43 +139,69 @@ class LogisticRegressionCV(LinearClassifier):
                 return float(np.average(np.log(right.clip(np.finfo(float).eps)), weights=weights))
             if self.scoring == "neg_brier_score":
                 truth = codes[:, None] == np.arange(count) if count > 2 else codes
-                squares = ((part.probabilities(coef) - truth) ** 2).reshape(len(rows), -1)
+                squares = ((part.probabilities(coef) - truth) ** 2).reshape(len(codes), -1)
                 return -float(np.average(squares.sum(axis=1), weights=weights))
-            if self.scoring in (None, "warn", "accuracy"):
-                chosen = (
-                    part.probabilities(coef).argmax(axis=1) if count > 2 else part.product(coef) > 0
-                )
-                return float(np.average(chosen == codes, weights=weights))
-            model = LogisticRegression()
-            model.classes_ = self.classes_
-            model._keep(found)
-            X = (
-                design.csr.matrix(design.sparse_terms)
-                if design.csr
-                else np.transpose(design.dense_columns())
+            chosen = (
+                part.probabilities(coef).argmax(axis=1) if count > 2 else part.product(coef) > 0
             )
-            return float(self._scorer()(model, X, self.classes_[codes.astype(int)], **params))
+            return float(np.average(chosen == codes, weights=weights))
 
         return score
 
-    def _report(
-        self, C: float, ratio: float, paths: Array, scores: Array, iterations: Array, unstated: bool
-    ) -> None:
-        """Arrays come as folds by ratios by Cs. The older layout is by class, ratios last."""
-        self.C_: Any = C
-        self.l1_ratio_: Any = ratio
+    def _test_by_scorer(self, design: Design, codes: Array, params: dict[str, Any]) -> _Score:
+        """As in scikit-learn, a scorer sees class numbers for labels, unless it names a label."""
+        scorer = self._get_scorer()
+        options = getattr(scorer, "_kwargs", {})
+        names_labels = options.get("pos_label") is not None or "labels" in options
+        classes = self.classes_ if names_labels else np.arange(len(self.classes_))
+        if hasattr(scorer, "_score_func") and "labels" in signature(scorer._score_func).parameters:
+            scorer = copy(scorer)
+            scorer._kwargs = {"labels": classes} | options  # The fold may lack some.
+        csr = design.csr
+        X = csr.matrix(design.sparse_terms) if csr else np.transpose(design.dense_columns())
+        y = classes.take(codes)
+        shared = "fit_intercept", "class_weight", "solver", "tol", "max_iter"
+
+        def score(found: Array, strength: float, l1_ratio: float) -> float:
+            model = LogisticRegression(
+                **{"C" if is_set(self.Cs) else "alpha": strength, "l1_ratio": l1_ratio},
+                **{name: getattr(self, name) for name in shared},
+            )
+            model.classes_, model.n_features_in_ = classes, design.size - 1
+            model._keep(found)
+            return float(scorer(model, X, y, **params))
+
+        return score
+
+    def _report(self, paths: Array, scores: Array, iterations: Array) -> None:
+        """Arrays come as folds by ratios by alphas. The legacy layout is by class, ratios last."""
         self.coefs_paths_: Any = paths
         self.scores_: Any = scores
         self.n_iter_ = iterations
-        if not self.use_legacy_attributes:
-            return
+        if is_set(self.use_legacy_attributes) and self.use_legacy_attributes:
+            classes = self.classes_[-paths.shape[3] :]
+            self.alpha_, self._C_, self.l1_ratio_ = (
+                np.full(len(classes), value) for value in (self.alpha_, self._C_, self.l1_ratio_)
+            )
+            self.coefs_paths_ = dict(zip(classes, paths.transpose(3, 0, 2, 1, 4), strict=True))
+            self.scores_ = {label: scores.swapaxes(1, 2) for label in classes}
+            self.n_iter_ = iterations.swapaxes(1, 2)[None]
 
-        def older(values: Array) -> Array:
-            return values[:, 0] if unstated else values.swapaxes(1, 2)
 
-        classes = self.classes_[-paths.shape[3] :]
-        self.C_ = np.full(len(classes), C)
-        self.l1_ratio_ = np.full(len(classes), None if unstated and self.refit else ratio)
-        self.coefs_paths_ = {label: older(paths[:, :, :, k]) for k, label in enumerate(classes)}
-        self.scores_ = {label: older(scores) for label in classes}
-        self.n_iter_ = older(iterations)[None]
+def _numbers(given: Any, name: str, bounds: str, is_within: Callable[[Array], Array]) -> Array:
+    """scikit-learn's constraints do not look inside an array."""
+    values = as_numbers(given, name).astype(float)
+    if values.ndim != 1 or not values.size or not is_within(values).all():
+        raise ValueError(f"{name} must be an array-like of numbers {bounds}; got {name}={given}")
+    return values
+
+
+def _inverse(values: Array | float) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.divide(1, values)
+
+
+def _takes_weights(scorer: Any) -> bool:
+    """One that does not is spared those of `class_weight`."""
+    parameters = signature(getattr(scorer, "_score_func", scorer)).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)

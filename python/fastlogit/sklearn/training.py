@@ -1,22 +1,26 @@
 """scikit-learn's conventions for labels, weights and coefficients, in fastlogit's terms."""
 
-import math
 import warnings
 from typing import Any
 
 import numpy as np
 from sklearn import exceptions
-from sklearn.utils import assert_all_finite, column_or_1d, compute_class_weight
+from sklearn.utils import (
+    assert_all_finite,
+    check_consistent_length,
+    column_or_1d,
+    compute_class_weight,
+)
 from sklearn.utils.multiclass import check_classification_targets
 
 from fastlogit.backends import choose_engine
-from fastlogit.common import Array, check_amount, check_count
+from fastlogit.common import Array
 from fastlogit.data.arrays import as_numbers, one_per_row
 from fastlogit.data.dataset import Dataset
 from fastlogit.data.design import MOST_TERMS, Design
 from fastlogit.data.encoding import MatrixEncoding
 from fastlogit.data.labels import zero_or_one
-from fastlogit.data.outcome import read_outcome
+from fastlogit.data.outcome import Outcome
 from fastlogit.path import Walker
 from fastlogit.results.diagnosis import diagnose
 from fastlogit.solvers.optimum import Optimum
@@ -27,13 +31,37 @@ from fastlogit.warnings import CollinearityWarning, ConvergenceWarning
 CERTAIN = 40  # Log-odds at which a probability rounds to 1.
 
 
+def is_set(value: Any) -> bool:
+    """scikit-learn's default for `C`, `Cs` and some others is the word "deprecated"."""
+    return not isinstance(value, str)
+
+
+def solver_name(solver: str, has_l1: bool, is_wide: bool) -> str:
+    """What scikit-learn reports as `solver_`."""
+    if solver != "auto":
+        return solver
+    return ("newton-cd" if is_wide else "newton-cd-gram") if has_l1 else "lbfgs"
+
+
+def require_finite(design: Design) -> None:
+    """Raises scikit-learn's error, which programs may look for. It scans X, so it is called only
+    after a pass has failed, or where there is no pass."""
+    for values in design.matrix, *design.columns, design.csr and design.csr.values:
+        if values is not None:
+            assert_all_finite(values, input_name="X")
+
+
 def read_targets(y: Any, rows: int) -> tuple[Array, Array]:
-    """The sorted classes, and each row's position among them."""
+    """The sorted classes, and each row's position among them: booleans, if there are two."""
     if y is None:
         raise ValueError("the estimator requires y to be passed, but the target y is None")
-    y = one_per_row(
-        y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True), "y", rows
-    )
+    if type(y) is not np.ndarray or y.ndim != 1:
+        if isinstance(y, np.ma.MaskedArray) and y.mask.any():
+            raise ValueError("y has masked values")
+        y = column_or_1d(y, warn=True)
+    if len(y) != rows:
+        check_consistent_length(range(rows), y)
+    y = y if y.dtype.isnative else y.astype(y.dtype.newbyteorder())
     if (
         y.dtype.kind in "biuf"
         and (is_one := zero_or_one(y)) is not None
@@ -41,79 +69,117 @@ def read_targets(y: Any, rows: int) -> tuple[Array, Array]:
         and not is_one.all()
     ):
         return np.array([0, 1], y.dtype), is_one
-    assert_all_finite(y, input_name="y")
-    classes = np.unique(y)
+    try:
+        assert_all_finite(y, input_name="y")
+        classes = np.unique(y)
+    except TypeError as error:
+        raise ValueError("y has missing labels, or labels of different types") from error
     check_classification_targets(classes.repeat(2))  # Twice, or it takes them for measurements.
     if len(classes) < 2:
-        raise ValueError(f"y has only one class, {classes[0]!r}; a fit needs at least 2 classes")
-    return classes, np.searchsorted(classes, y)
+        raise ValueError(
+            f"A fit needs at least 2 classes, but the data contains only one class: {classes[0]}"
+        )
+    codes = np.searchsorted(classes, y)
+    return classes, codes if len(classes) > 2 else codes == 1
 
 
-def read_weights(sample_weight: Any, rows: int) -> Array | None:
-    if sample_weight is None:
-        return None
-    weights = as_numbers(sample_weight, "sample_weight")
-    return one_per_row(
-        np.broadcast_to(weights, rows) if weights.ndim == 0 else weights, "sample_weight", rows
-    )
-
-
-def with_class_weight(
-    class_weight: Any, classes: Array, codes: Array, weights: Array | None
+def read_weights(
+    sample_weight: Any, class_weight: Any, classes: Array, codes: Array
 ) -> Array | None:
+    """Each row's own weight times that of its class."""
+    weights = None
+    if sample_weight is not None:
+        weights = as_numbers(sample_weight, "sample_weight").astype(float, copy=False)
+        weights = np.full(len(codes), weights) if weights.ndim == 0 else weights
+        weights = _checked(one_per_row(weights, "sample_weight", len(codes)), "sample_weight")
     if class_weight is None:
         return weights
-    codes = codes.astype(np.intp)
     totals = np.bincount(codes, weights, len(classes))
     with np.errstate(divide="ignore"):  # One row stands for each class.
         factors = compute_class_weight(
             class_weight, classes=classes, y=classes, sample_weight=totals
         )
-    return np.asarray(np.where(totals > 0, factors, 0)[codes] * (1 if weights is None else weights))
+    factors = _checked(np.where(totals > 0, factors, 0), "class_weight").take(codes)
+    return factors if weights is None else factors * weights
+
+
+def _checked(weights: Array, name: str) -> Array:
+    least, most = weights.min(), weights.max()
+    if not 0 <= least <= most < np.inf:
+        raise ValueError(
+            f"{name} must be finite and not negative, but holds {most if least >= 0 else least}"
+        )
+    if most == 0:
+        raise ValueError(f"{name} leaves every weight zero; at least one must be non-zero")
+    return weights
 
 
 class Training:
-    """Fits one set of rows at any `C` and `l1_ratio`. Results are rows of `coef_`, each with its
-    intercept last."""
+    """Fits one set of rows at any `alpha` and `l1_ratio`. Results are rows of `coef_`, each with
+    its intercept last, and a count of iterations.
+
+    The solvers need weight in every class. The intercept of a class without any tends to minus
+    infinity, so that class is left out of the fit and then placed far below the rest.
+    """
 
     def __init__(
         self,
         estimator: Any,
         design: Design,
-        classes: Array,
         codes: Array,
         weights: Array | None,
         loosest_tol: float = 1e-6,
     ) -> None:
-        self._classes = len(classes)
-        outcome, present = read_outcome(None, len(classes) > 2, codes, weights)
-        self._present = np.array(present, int)
+        count = len(estimator.classes_)
+        self._present = np.ones(count, bool)
+        if weights is not None and not (totals := np.bincount(codes, weights, count)).all():
+            if design.intercept or not totals.any():
+                self._present = totals > 0
+                if count > 2:
+                    codes = np.maximum(self._present.cumsum() - 1, 0)[codes]
+            else:  # With no intercept the class has finite slopes, which a trace of weight keeps.
+                weights = np.where(totals.take(codes) > 0, weights, 1e-30 * totals.sum())
+        self._size = design.size
+        fitted = tuple(range(np.count_nonzero(self._present)))
+        self._is_settled = len(fitted) < 2
+        if self._is_settled:
+            require_finite(design)
+            return
+        outcome = Outcome(codes, weights, classes=len(fitted) if count > 2 else 0)
         encoding = MatrixEncoding(design.size - 1, design.intercept)
-        data = Dataset(design, outcome, present, encoding, weights is not None, {}, None, None)
+        data = Dataset(design, outcome, fitted, encoding, weights is not None, {}, None, None)
         # Values tuned to stop scikit-learn early would only cost accuracy here.
-        tol = min(max(check_amount("tol", estimator.tol), 1e-10), loosest_tol)
-        max_iter = max(check_count("max_iter", estimator.max_iter, 0), 100)
-        self.walker = Walker(
-            Problem(data, choose_engine(), None), Settings(tol, max_iter), None, False
-        )
+        tol = min(max(float(estimator.tol), 1e-10), loosest_tol)
+        settings = Settings(tol, max(int(estimator.max_iter), 100))
+        self.walker = Walker(Problem(data, choose_engine(), None), settings, None, False)
 
-    def alone(self, C: float, l1_ratio: float, start: Array | None = None) -> tuple[Array, int]:
+    def alone(self, alpha: float, l1_ratio: float, start: Array | None = None) -> tuple[Array, int]:
         """From nothing, or from an earlier result."""
-        return self._result(self.walker.alone(*self._strengths(C, l1_ratio), self._standard(start)))
+        if self._is_settled:
+            return self._settled(), 0
+        strengths = self._strengths(alpha, l1_ratio)
+        return self._result(self.walker.alone(*strengths, self._standard(start)))
 
-    def next(self, C: float, l1_ratio: float) -> tuple[Array, int]:
+    def next(self, alpha: float, l1_ratio: float) -> tuple[Array, int]:
         """From the last fit."""
-        return self._result(self.walker.at(*self._strengths(C, l1_ratio)))
+        if self._is_settled:
+            return self._settled(), 0
+        return self._result(self.walker.at(*self._strengths(alpha, l1_ratio)))
 
-    def _strengths(self, C: float, l1_ratio: float) -> tuple[float, float]:
-        if math.inf != C:
-            C = check_amount("C", C, positive=True)
-            return l1_ratio / C, (1 - l1_ratio) / C
+    def _settled(self) -> Array:
+        """Certainty of the one class that has weight, or even odds if none has."""
+        rows = np.zeros((len(self._present), self._size))
+        rows[:, -1] = CERTAIN * (self._present - self._present.mean())
+        return rows if len(rows) > 2 else rows[1:] - rows[:1]
+
+    def _strengths(self, alpha: float, l1_ratio: float) -> tuple[float, float]:
+        if alpha > 0:
+            return alpha * l1_ratio, alpha * (1 - l1_ratio)
         problem = self.walker.problem
         if len(problem.data.encoding.terms) <= problem.totals.rows and problem.size <= MOST_TERMS:
             return 0, 0
-        message = "There are too many features to fit without a penalty, so C=1e6 was used."
-        warnings.warn(message, CollinearityWarning, stacklevel=4)
+        message = "There are too many features to fit without a penalty, so alpha=1e-6 was used."
+        warnings.warn(message, CollinearityWarning, stacklevel=5)
         return 0, 1e-6
 
     def _standard(self, start: Array | None) -> Array | None:
@@ -133,7 +199,7 @@ class Training:
                     if isinstance(warning, ConvergenceWarning)
                     else type(warning)
                 )
-                warnings.warn(str(warning).replace("are NaN", "are 0"), kind, stacklevel=4)
+                warnings.warn(str(warning).replace("are NaN", "are 0"), kind, stacklevel=5)
             coef = optimum.far_along(CERTAIN)
         if not optimum.penalised:
             coef = sample.centred(coef)
@@ -141,9 +207,10 @@ class Training:
         first = int(sample.design.intercept)
         intercepts = by_term[:, :1] if first else np.zeros((sample.blocks, 1))
         rows = np.concatenate([by_term[:, first:], intercepts], axis=1)
-        if self._classes > 2:
+        if sample.blocks > 1:
             rows[:, -1] -= rows[:, -1].mean()
-            known, rows = rows, np.zeros((self._classes, rows.shape[1]))
-            rows[:, -1] = -CERTAIN * sample.design.intercept  # For a class that has no weight.
+            # The mean score of the fitted classes is never above the best, wherever a row lies.
+            known, rows = rows, np.tile(rows.mean(axis=0), (len(self._present), 1))
+            rows[:, -1] = -CERTAIN
             rows[self._present] = known
         return rows, max(len(optimum.objectives) - 1, 1)
