@@ -8,10 +8,16 @@ python3 run.py lint             run ruff, mypy and clang-format
 python3 run.py sanitize         run the numerical tests under GCC's sanitizers, on Linux x86-64
 """
 
+import sys
+
+# First, since an older Python would fail obscurely on what follows.
+if sys.version_info < (3, 15):
+    sys.exit(f"fastlogit needs Python 3.15 or later, and this is {sys.version.split()[0]}.")
+
 import hashlib
 import os
+import shutil
 import subprocess
-import sys
 import tomllib
 import venv
 from pathlib import Path
@@ -28,16 +34,23 @@ SANITIZED_BUILD = [
 class Environment:
     def __init__(self, name: str) -> None:
         self.folder = ROOT / name
+        self.scripts = self.folder / ("Scripts" if os.name == "nt" else "bin")
 
     def call(self, program: str, *arguments: str | Path) -> None:
-        scripts = self.folder / ("Scripts" if os.name == "nt" else "bin")
-        if code := subprocess.call([scripts / program, *arguments], cwd=ROOT):
+        code = subprocess.call([self.scripts / program, *arguments], cwd=ROOT)
+        if code:
             sys.exit(code)
+
+    def is_usable(self) -> bool:
+        """Whether its Python still runs, and is new enough."""
+        python = shutil.which("python", path=self.scripts)
+        check = "import sys; sys.exit(sys.version_info < (3, 15))"
+        return bool(python and not subprocess.call([python, "-c", check]))
 
     def install(self, extra: str, *build_options: str) -> None:
         """An editable install, compiled again only when the C++ or the build has changed."""
-        if not self.folder.exists():
-            venv.create(self.folder, with_pip=True)
+        if not self.is_usable():
+            venv.create(self.folder, clear=True, with_pip=True)
         sources = [ROOT / "pyproject.toml", ROOT / "CMakeLists.txt"]
         sources += sorted(path for path in (ROOT / "cpp").rglob("*") if path.is_file())
         digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
@@ -95,7 +108,7 @@ def main(task: str = "", *options: str) -> None:
     elif task == "test":
         environment.call("python", "-m", "pytest", *options)
     elif task == "bench":
-        environment.call("python", "bench/race.py", "--install", *options)
+        environment.call("python", "bench/race.py", *options)
     else:
         lint(environment)
 

@@ -8,10 +8,12 @@ import pickle
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from environments import last_words, python_of
 
 # Some machines set these to work round old OpenBLAS builds. They would handicap the peers.
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -50,13 +52,20 @@ class Result:
     error: float = math.inf
     megabytes: float | None = None
     note: str = ""
+    left_out: bool = False  # It could not run, so it may be faster than those that did.
     setting: dict[str, Any] = field(default_factory=dict)
 
 
-def race(workload: Workload, command: list[str], folder: Path) -> Iterator[Result]:
-    """Ours, then each peer at its best thread setting. `command` reaches `attempt`."""
+def race(
+    workload: Workload, command: list[str], folder: Path, missing: Mapping[str, str]
+) -> Iterator[Result]:
+    """Ours, then each peer at its best thread setting. `command` reaches `attempt`, and `missing`
+    has the reason for each environment that could not be made."""
     limit = workload.patience
     for index, entry in enumerate([workload.ours, *workload.peers]):
+        if reason := missing.get(entry.environment or ""):
+            yield Result(entry.name, note=reason, left_out=True)
+            continue
         results = []
         for threads in (None, 1) if index and entry.threaded else (None,):
             results.append(_in_process(entry, [*command, str(index), str(limit)], folder, threads))
@@ -71,8 +80,6 @@ def _in_process(entry: Entry, command: list[str], folder: Path, threads: int | N
     if threads:
         env["OPENBLAS_NUM_THREADS"] = env["MKL_NUM_THREADS"] = str(threads)
     python = python_of(entry.environment)
-    if not python.exists():
-        return Result(entry.name, note="not installed")
     out = folder / "result.json"
     out.unlink(missing_ok=True)
     done = subprocess.run([python, *command], env=env, capture_output=True, text=True, check=False)
@@ -80,16 +87,10 @@ def _in_process(entry: Entry, command: list[str], folder: Path, threads: int | N
     if "Timeout (" in done.stderr:
         result.note = f"cut off at {float(command[-1]):.1f} s"
     elif done.returncode:
-        missing = "ModuleNotFoundError" in done.stderr
-        result.note = "not installed" if missing else f"failed: {done.stderr.strip()[-100:]!r}"
+        result.note = last_words(done)
+        result.left_out = True
     result.setting["blas_threads"] = threads
     return result
-
-
-def python_of(environment: str | None) -> Path:
-    if environment is None:
-        return Path(sys.executable)
-    return Path(__file__).resolve().parent.parent / f".venv-{environment}" / "bin" / "python"
 
 
 def attempt(workload: Workload, folder: Path, index: int, limit: float) -> None:

@@ -27,16 +27,23 @@ def ours(**options: Any) -> Entry:
     return Entry("fastlogit", prepare, compiles=options.get("backend") == "numba")
 
 
-def scikit_learn(solver: str, module: str = "sklearn", **options: Any) -> Entry:
+def scikit_learn(solver: str, alpha: float = 0, **options: Any) -> Entry:
     def prepare(X: Any, y: Any) -> Call:
-        from importlib import import_module
+        from sklearn.linear_model import LogisticRegression
 
-        model = import_module(f"{module}.linear_model").LogisticRegression
-        settings = {"C": np.inf if module == "sklearn" else 1e12, "max_iter": 10_000} | options
-        return lambda tol: coefficients(model(solver=solver, tol=tol, **settings).fit(X, y))
+        if solver == "newton-cd":  # It works down the columns of a sparse matrix.
+            X = X.tocsc()
+        model = partial(LogisticRegression, solver=solver, alpha=alpha, max_iter=10_000, **options)
+        return lambda tol: coefficients(model(tol=tol).fit(X, y))
 
-    name = "scikit-learn" if module == "sklearn" else "scikit-learn-intelex"
-    return Entry(f"{name} {solver}", prepare, LADDER)
+    return Entry(f"scikit-learn {solver}", prepare, LADDER)
+
+
+def intelex(X: Any, y: Any) -> Call:
+    from sklearnex.linear_model import LogisticRegression
+
+    model = partial(LogisticRegression, solver="lbfgs", C=1e12, max_iter=10_000)
+    return lambda tol: coefficients(model(tol=tol).fit(X, y))
 
 
 def glum(X: Any, y: Any) -> Call:
@@ -66,10 +73,10 @@ def fastlr(X: Any, y: Any) -> Call:
 
 DENSE = (
     scikit_learn("newton-cholesky"),
-    Entry("glum", glum, LADDER),
+    Entry("glum", glum, LADDER, environment="glum"),
     scikit_learn("lbfgs"),
-    scikit_learn("lbfgs", "sklearnex"),
+    Entry("scikit-learn-intelex lbfgs", intelex, LADDER, environment="sklearnex"),
     scikit_learn("newton-cg"),
-    Entry("fastlr", fastlr, (1, 0.1, 1e-2, *LADDER), threaded=False),
+    Entry("fastlr", fastlr, (1, 0.1, 1e-2, *LADDER), environment="fastlr", threaded=False),
     Entry("statsmodels", statsmodels, (1, 0.1, 1e-2, *LADDER)),
 )

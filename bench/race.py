@@ -4,10 +4,11 @@ import argparse
 import json
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import tempfile
-import venv
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,9 @@ from typing import Any
 import numpy as np
 
 import contest
+import environments
 import workloads
 from contest import Result, Workload
-
-# These have no build for some platforms. A race goes on without them.
-OPTIONAL_PEERS = ["scikit-learn-intelex", "fastlr", "firthmodels", "skglm", "dask-ml"]
 
 
 def arguments() -> argparse.Namespace:
@@ -34,11 +33,13 @@ def arguments() -> argparse.Namespace:
     add("--seed", type=int, default=0, help="with --shape")
     add("--also-isa", metavar="ISA", help="time fastlogit on this instruction set too, e.g. avx2")
     add("--out", type=Path, default=Path(__file__).parent / "results", help="for table and chart")
-    add("--install", action="store_true", help="first install the peers that may be missing")
+    add("--python", action="append", default=[], help="try it first for peers' environments")
     add("--attempt", nargs=4, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.names) - set(workloads.ALL):
         parser.error(f"no workload named {sorted(unknown)}; there are {list(workloads.ALL)}")
+    if absent := [python for python in options.python if not shutil.which(python)]:
+        parser.error(f"no interpreter at {absent}")
     return options
 
 
@@ -51,13 +52,19 @@ def chosen(options: argparse.Namespace) -> dict[str, Workload]:
     return {own.name: own}
 
 
-def install_peers() -> None:
-    for peer in OPTIONAL_PEERS:
-        if subprocess.call([sys.executable, "-m", "pip", "install", "--quiet", peer]):
-            print(f"{peer} does not install here, and is left out")
-    if not (python := contest.python_of("adelie")).exists():  # It needs NumPy 1.
-        venv.create(python.parent.parent, with_pip=True)
-        subprocess.call([python, "-m", "pip", "install", "--quiet", "numpy<2", "adelie"])
+def provide_peers(races: Iterable[Workload], given: list[str]) -> dict[str, str]:
+    """Makes the environments that these races need. Returns the reason for each that is missing."""
+    pythons = environments.interpreters(given)
+    needed = {peer.environment for race in races for peer in race.peers if peer.environment}
+    missing = {}
+    for module in sorted(needed):
+        if reason := environments.provide(module, pythons):
+            missing[module] = reason
+            print(f"{module} is left out: {reason}", flush=True)
+        else:
+            version = subprocess.check_output([environments.python_of(module), "-V"], text=True)
+            print(f"{module} runs on {version.strip()}", flush=True)
+    return missing
 
 
 def read_seconds(X: Any) -> float | None:
@@ -70,7 +77,7 @@ def read_seconds(X: Any) -> float | None:
         return contest.best_time(lambda: list(pool.map(np.max, shares)), 0.3)
 
 
-def run(workload: Workload, also_isa: str | None) -> dict[str, Any]:
+def run(workload: Workload, also_isa: str | None, missing: dict[str, str]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as name:
         folder, data = Path(name), workload.data()
         read = read_seconds(data[0])
@@ -80,13 +87,13 @@ def run(workload: Workload, also_isa: str | None) -> dict[str, Any]:
         command = [*sys.argv, "--attempt", workload.name, name]
         print(f"\n{workload.name}", flush=True)
         results = []
-        for result in contest.race(workload, command, folder):
+        for result in contest.race(workload, command, folder, missing):
             results.append(result)
             print(line(result, results[0], read if len(results) == 1 else None), flush=True)
         other = None
         if also_isa:
             os.environ["FASTLOGIT_ISA"] = also_isa
-            other = next(contest.race(workload, command, folder))
+            other = next(contest.race(workload, command, folder, missing))
             del os.environ["FASTLOGIT_ISA"]
             print(line(other, results[0], read), f"({also_isa})", flush=True)
     ours, *rest = results
@@ -104,6 +111,8 @@ def run(workload: Workload, also_isa: str | None) -> dict[str, Any]:
 
 
 def line(result: Result, ours: Result, read: float | None) -> str:
+    if result.left_out:
+        return f"  {result.name:<32}left out: {result.note}"
     if result.seconds == float("inf"):
         return f"  {result.name:<32}{result.note}"
     memory = "" if result.megabytes is None else f"{result.megabytes:7.0f} MB"
@@ -122,13 +131,13 @@ def main() -> None:
     import fastlogit as fl
     import report
 
-    if options.install:
-        install_peers()
+    races = chosen(options).values()
+    missing = provide_peers(races, options.python)
     print(fl.build_info())
     options.out.mkdir(parents=True, exist_ok=True)
     rows = []
-    for workload in chosen(options).values():
-        rows.append(run(workload, options.also_isa))
+    for workload in races:
+        rows.append(run(workload, options.also_isa, missing))
         (options.out / "results.json").write_text(json.dumps(rows, indent=1))
     table = report.table(rows, options.also_isa)
     (options.out / "results.md").write_text(table)

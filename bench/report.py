@@ -17,19 +17,29 @@ def ratio(row: Row, side: str = "ours") -> float:
     return float(row["peer"]["seconds"] / row[side]["seconds"])
 
 
+def left_out(row: Row) -> list[Row]:
+    return [peer for peer in row["all"] if peer["left_out"]]
+
+
+def caveat(row: Row) -> str:
+    names = ", ".join(peer["name"] for peer in left_out(row))
+    return f" (without {names})" if names else ""
+
+
 def table(rows: list[Row], other_isa: str | None) -> str:
     header = ["Workload", "fastlogit", "Error", "Added MB", "Reads", "Fastest peer", "Ratio"]
     header += [other_isa, "Target"] if other_isa else ["Target"]
     lines = [header, ["---"] * len(header)]
     for row in rows:
         ours, peer = row["ours"], row["peer"]
+        fastest = f"{peer['name']} {duration(peer['seconds'])}" if peer else "none finished"
         cells = [
             row["workload"],
             duration(ours["seconds"]),
             f"{ours['error']:.0e}",
             "" if ours["megabytes"] is None else f"{ours['megabytes']:.0f}",
             f"{ours['seconds'] / row['read']:.1f}" if row["read"] else "",
-            f"{peer['name']} {duration(peer['seconds'])}" if peer else "none finished",
+            fastest + caveat(row),
             f"**{ratio(row):.1f}x**" if peer else "",
         ]
         if other_isa:
@@ -38,7 +48,11 @@ def table(rows: list[Row], other_isa: str | None) -> str:
         lines.append(
             [*cells, f"{row['target']:.2g}x{', missed' * bool(missed)}" if row["target"] else ""]
         )
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    text = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    notes = {f"- {peer['name']}: {peer['note']}\n" for row in rows for peer in left_out(row)}
+    if notes:
+        text += "\nThese peers were left out, and may be faster than those that ran:\n\n"
+    return text + "".join(sorted(notes))
 
 
 def chart(rows: list[Row], path: Path) -> None:
@@ -50,7 +64,7 @@ def chart(rows: list[Row], path: Path) -> None:
     figure = Figure(figsize=(9, 1 + 0.27 * len(rows)), layout="constrained")
     ax = figure.subplots()
     bars = ax.barh([row["workload"] for row in rows], [r - 1 for r in ratios], 0.7, left=1)
-    notes = [f"{r:.1f}x  {row['peer']['name']}" for r, row in zip(ratios, rows, strict=True)]
+    notes = [f"{ratio(row):.1f}x  {row['peer']['name']}{caveat(row)}" for row in rows]
     ax.bar_label(bars, notes, padding=4, fontsize=8)
     ax.set(xscale="log", xlim=(min([1, *ratios]), 6 * max([2, *ratios])), ymargin=0.01)
     ax.set_xlabel("Times faster than the fastest peer, at equal accuracy")

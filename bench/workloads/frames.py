@@ -77,7 +77,7 @@ def glum(formula: bool, table: bool, X: Any, y: Any) -> Call:
 def flights_race(
     name: str, target: float, ours: Callable[..., Call], formula: bool, table: bool
 ) -> Workload:
-    peer = Entry("glum", partial(glum, formula, table), LADDER)
+    peer = Entry("glum", partial(glum, formula, table), LADDER, environment="glum")
     make = partial(flights, categorical=not formula)
     return Workload(name, target, make, Entry("fastlogit", ours, compiles=True), [peer], judge)
 

@@ -66,7 +66,7 @@ WORKLOADS = [
     with_errors(
         "2M x 50 with errors, statsmodels", 30, Entry("statsmodels", statsmodels, (1, 0.1, *LADDER))
     ),
-    with_errors("2M x 50 with errors, glum", 8, Entry("glum", glum, LADDER)),
+    with_errors("2M x 50 with errors, glum", 8, Entry("glum", glum, LADDER, environment="glum")),
     Workload(
         "Firth, 200k x 30",
         5,

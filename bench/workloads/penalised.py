@@ -72,6 +72,16 @@ def glum_path(X: Any, y: Any, strengths: Any) -> Call:
     return call
 
 
+def scikit_learn_path(X: Any, y: Any, strengths: Any) -> Call:
+    from sklearn.linear_model import LogisticRegression
+
+    def call(tol: float) -> Any:
+        model = LogisticRegression(solver="newton-cd-gram", l1_ratio=1, tol=tol, warm_start=True)
+        return np.array([coefficients(model.set_params(alpha=a).fit(X, y)) for a in strengths])
+
+    return call
+
+
 def path_judge(X: Any, y: Any, strengths: Any) -> judges.Judge:
     import fastlogit as fl
 
@@ -79,8 +89,9 @@ def path_judge(X: Any, y: Any, strengths: Any) -> judges.Judge:
     return partial(judges.excess, X, y, strengths, 0, judges.objective(X, y, strengths, 0, best))
 
 
-# liblinear penalises the intercept, less so the larger its scaling.
-LIBLINEAR: dict[str, Any] = {"C": 1, "intercept_scaling": 100}
+# liblinear is deprecated, but races while it lasts. It penalises the intercept, less so the larger
+# its scaling.
+LIBLINEAR: dict[str, Any] = {"alpha": 1, "intercept_scaling": 100}
 WORKLOADS = [
     sparse(
         "sparse 500k x 100k, l2",
@@ -88,7 +99,7 @@ WORKLOADS = [
         0,
         1,
         [
-            replace(peers.scikit_learn(solver, C=1), tolerances=LADDER[2:])
+            replace(peers.scikit_learn(solver, alpha=1), tolerances=LADDER[2:])
             for solver in ("newton-cg", "lbfgs")
         ],
     ),
@@ -100,6 +111,7 @@ WORKLOADS = [
         [
             replace(peers.scikit_learn("liblinear", l1_ratio=1, **LIBLINEAR), threaded=False),
             Entry("skglm", skglm, LADDER[3:], compiles=True, threaded=False),
+            peers.scikit_learn("newton-cd", alpha=1, l1_ratio=1),
         ],
     ),
     Workload(
@@ -118,7 +130,8 @@ WORKLOADS = [
                 )
                 for n in (2, 1)
             ),
-            Entry("glum", glum_path, LADDER[1:]),
+            Entry("glum", glum_path, LADDER[1:], environment="glum"),
+            Entry("scikit-learn newton-cd-gram", scikit_learn_path, LADDER),
         ],
         path_judge,
         GOOD_ENOUGH,
