@@ -176,11 +176,22 @@ py::tuple solve(const Kernel& kernel, py::handle outcome, py::handle null, py::h
                         summary.seconds, summary.path);
 }
 
+py::tuple zero_one_columns(const Design& design) {
+  py::list found;
+  for (Index term = 1; term < design.dense_terms(); ++term) {
+    const Column x = design.dense_column(term);
+    Index row = 0;
+    while (row < design.rows && x[row] * x[row] == x[row]) ++row;
+    if (row == design.rows) found.append(term - 1);
+  }
+  return found;
+}
+
 py::object fit_matrix(const py::array& X, py::handle y, double tol, int max_iter, bool covariance,
                       int threads) {
   Design design;
   design.rows = X.shape(0);
-  add_matrix(design, X);
+  add_matrix(design, borrowed(X));
   Vector shares(round_up(design.rows, 8));
   column(y).copy({0, design.rows}, shares.data());
   Options options;
@@ -197,7 +208,8 @@ py::object fit_matrix(const py::array& X, py::handle y, double tol, int max_iter
   };
   return py::make_tuple(array(result.coef),
                         covariance ? py::cast(result.covariance_root) : py::none(),
-                        -result.log_likelihood, array(result.objectives), array(result.seconds));
+                        -result.log_likelihood, array(result.objectives), array(result.seconds),
+                        zero_one_columns(design));
 }
 
 template <simd::Doubles Function(simd::Doubles)>

@@ -1,9 +1,11 @@
-// NumPy arrays as the core's borrowed views. The Python layer has checked types and shapes.
+// NumPy arrays as the core's borrowed views. The Python layer has checked their shapes.
 #pragma once
 
 #include <pybind11/eigen.h>
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
+
+#include <string_view>
 
 #include "fastlogit/model/evaluator.hpp"
 
@@ -22,10 +24,17 @@ inline Type element_type(const py::array& array) {
   }
 }
 
-// Never converts: a view of a temporary copy would dangle.
-inline py::array borrowed(py::handle array) {
-  if (!py::isinstance<py::array>(array)) throw py::type_error("expected a NumPy array");
-  return py::reinterpret_borrow<py::array>(array);
+// Never converts: a view of a temporary copy would dangle. The kernels read through raw pointers,
+// so an array that they would misread stops here, whatever the Python layer let through.
+inline py::array borrowed(py::handle values) {
+  if (!py::isinstance<py::array>(values)) throw py::type_error("expected a NumPy array");
+  const auto array = py::reinterpret_borrow<py::array>(values);
+  const py::dtype type = array.dtype();
+  const bool known = std::string_view("?bBhHiIlLqQfd").find(type.char_()) != std::string_view::npos;
+  const bool native = type.byteorder() != (PY_LITTLE_ENDIAN ? '>' : '<');
+  if (!known || !native || !(array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_))
+    throw py::type_error("expected aligned numbers in the machine's byte order");
+  return array;
 }
 
 inline Column column(py::handle values) {
@@ -36,6 +45,8 @@ inline Column column(py::handle values) {
 
 template <class T>
 const T* pointer(py::handle values) {
+  if (!py::isinstance<py::array_t<T, py::array::c_style>>(values))
+    throw py::type_error("expected a contiguous array of another type");
   return static_cast<const T*>(borrowed(values).data());
 }
 

@@ -15,6 +15,7 @@ from fastlogit.results.fit import Fit
 from fastlogit.warnings import (
     CollinearityWarning,
     ConvergenceWarning,
+    CovarianceWarning,
     FitWarning,
     SeparationWarning,
 )
@@ -23,6 +24,7 @@ __all__ = [
     "Batches",
     "CollinearityWarning",
     "ConvergenceWarning",
+    "CovarianceWarning",
     "Fit",
     "FitWarning",
     "Likelihood",

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,22 @@ import numpy as np
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array, check_amount, check_choice, check_count
 from fastlogit.data.arrays import as_coefficients
-from fastlogit.data.dataset import is_in_parts, read_dataset
+from fastlogit.data.dataset import Options, is_in_parts, positional, read_dataset
+from fastlogit.data.outcome import UNSTATED
 from fastlogit.inference.covariance import KINDS
 from fastlogit.inference.predictor import Placement, reported
 from fastlogit.parts.rows import problem_in_parts
 from fastlogit.progress import Progress
 from fastlogit.results.build import build_fit
 from fastlogit.results.fit import Fit
-from fastlogit.results.record import Method
+from fastlogit.results.record import NO_ERRORS_IF_PENALISED, Method
 from fastlogit.small import is_small_and_plain, small_fit
 from fastlogit.solvers.choice import choose_solver
 from fastlogit.solvers.penalty import Penalty
 from fastlogit.solvers.problem import Problem
 from fastlogit.solvers.task import Settings
+
+_COVARIANCES = ("auto", *KINDS, None)
 
 
 def fit(
@@ -72,42 +76,54 @@ def fit(
     if multinomial and (firth or learning_rate is not None or cov == "hc3"):
         option = "firth" if firth else "cov='hc3'" if cov == "hc3" else "learning_rate"
         raise ValueError(f"{option} does not apply with multinomial=True")
+    if not (l1 or l2) and (standardize or penalty_factor is not None):
+        option = "standardize" if standardize else "penalty_factor"
+        raise ValueError(
+            f"{option} shapes a penalty, and there is none: give l1 or l2, or leave it out"
+        )
+    _check_covariance(cov, bool(l1 or l2), cluster is not None)
+    options = Options(
+        intercept,
+        event,
+        weights,
+        weight_type,
+        trials,
+        offset,
+        cluster,
+        multinomial,
+        missing,
+        context,
+    )
     minimize, usual_max_iter = choose_solver(solver, learning_rate, firth)
     max_iter = usual_max_iter if max_iter is None else check_count("max_iter", max_iter, 0)
     engine = choose_engine(backend, threads)
-    X = X if formula is None else formula
-    y = y if data is None else data
+    X, y = positional(X, y, formula, data)
     placement = Placement(backend, threads)
     if (
         is_small_and_plain(X, y)
-        and event is weights is weight_type is trials is offset is cluster is start is None
+        and event is weights is trials is offset is cluster is start is None
         and (intercept, multinomial, missing, solver) == (True, False, "raise", "newton")
         and cov in ("auto", "model", None)
         and not (l1 or l2 or firth or trace or progress)
         and (result := small_fit(X, y, tol, max_iter, cov is not None, engine, placement))
     ):
         return result
-    reading: dict[str, Any] = {
-        "intercept": intercept,
-        "event": event,
-        "weights": weights,
-        "trials": trials,
-        "offset": offset,
-        "cluster": cluster,
-        "multinomial": multinomial,
-        "missing": missing,
-        "context": context,
-    }
     with Progress(progress) as bar:
         if is_in_parts(y if isinstance(X, str) else X):
-            problem = problem_in_parts(X, y, engine, weight_type, bar, **reading)
+            problem = problem_in_parts(X, y, options, engine, bar)
         else:
-            problem = Problem(read_dataset(X, y, **reading), engine, weight_type)
-        dataset = problem.data
+            problem = Problem(read_dataset(X, y, options), engine, weight_type)
+        dataset, weight_type = problem.data, problem.weight_type
         method = Method(
-            engine.name, solver, l1, l2, bool(firth), problem.weight_type, dataset.named
+            engine.name, solver, l1, l2, bool(firth), weight_type, dataset.named, options.unnamed
         )
         cov = _covariance_kind(cov, method, cluster is not None)
+        if firth:
+            method.require_weight_type("a Firth fit")
+            if (
+                weight_type == "sampling"
+            ):  # Their scale is arbitrary, so it must not dilute the prior.
+                minimize = partial(minimize, unit=problem.totals.copies / problem.totals.rows)  # type: ignore[call-arg]
         settings = Settings(
             tol,
             max_iter,
@@ -129,17 +145,26 @@ def fit(
     return result
 
 
-def _covariance_kind(cov: str | None, method: Method, clustered: bool) -> str | None:
-    check_choice("cov", cov, ("auto", *KINDS, None))
-    if method.penalised and cov not in ("auto", None):
-        raise ValueError(f"cov={cov!r} does not apply: {method.why_no_covariance()}")
+def _check_covariance(cov: str | None, penalised: bool, clustered: bool) -> None:
+    check_choice("cov", cov, _COVARIANCES)
+    if penalised and (clustered or cov not in ("auto", None)):
+        option = "cluster=" if clustered else f"cov={cov!r}"
+        raise ValueError(f"{option} does not apply: {NO_ERRORS_IF_PENALISED}")
     if cov == "cluster" and not clustered:
         raise ValueError("cov='cluster' needs cluster=, a group label for each row")
-    if cov != "auto":
-        return cov
-    if method.penalised:
-        return None
-    return "cluster" if clustered else "hc0" if method.weight_type == "sampling" else "model"
+    if clustered and cov not in ("auto", "cluster"):
+        raise ValueError(
+            f"cov={cov!r} would ignore cluster=. Leave cov out for clustered errors, or cluster "
+            "for the others"
+        )
+
+
+def _covariance_kind(cov: str | None, method: Method, clustered: bool) -> str | None:
+    if method.penalised or clustered:
+        return "cluster" if clustered else None
+    if method.weight_type == UNSTATED and cov not in ("model", None):
+        return UNSTATED
+    return cov if cov != "auto" else "hc0" if method.weight_type == "sampling" else "model"
 
 
 def _start(start: Any, problem: Problem) -> Array | None:

@@ -9,9 +9,9 @@ import numpy as np
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array
 from fastlogit.data.arrays import as_numbers, require
-from fastlogit.data.columns import as_series
+from fastlogit.data.libraries import read_column
 from fastlogit.data.outcome import read_outcome
-from fastlogit.data.table import numbers_of, per_row, require_same_index
+from fastlogit.data.table import require_same_index
 
 
 def sigmoid(z: Any, *, threads: int | None = None, backend: str | None = None) -> Any:
@@ -50,8 +50,8 @@ def log_loss(
         {} if weights is None else {"weights": weights}
     )
     require_same_index(given)
-    columns = {key: per_row(as_series(value, key), key, rows) for key, value in given.items()}
-    values = numbers_of(columns.pop(name), name)
+    columns = {key: read_column(value, key, rows) for key, value in given.items()}
+    values = columns.pop(name).numbers()
     outcome, _ = read_outcome(event, False, columns["y"], columns.get("weights"))
     engine = choose_engine(backend, threads)
     total = engine.module.log_loss(outcome, values, p is None, engine.threads)

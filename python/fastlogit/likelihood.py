@@ -7,7 +7,7 @@ import numpy as np
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array
 from fastlogit.data.arrays import as_coefficients
-from fastlogit.data.dataset import read_dataset
+from fastlogit.data.dataset import Options, read_dataset
 from fastlogit.data.design import require_room_for_hessian
 from fastlogit.data.outcome import totals
 from fastlogit.solvers.rows import Part
@@ -28,7 +28,9 @@ class Likelihood:
     ) -> None:
         if data.get("multinomial"):
             raise ValueError("Likelihood is that of two classes, and takes no multinomial=True")
-        dataset = read_dataset(X, y, **data)
+        if unused := [name for name in ("cluster", "weight_type") if data.get(name) is not None]:
+            raise ValueError(f"{unused[0]} has no effect on the likelihood: leave it out")
+        dataset = read_dataset(X, y, Options(**data))
         self.terms, self.classes = dataset.encoding.terms, dataset.classes
         self._part = Part.unscaled(dataset.design, dataset.outcome, choose_engine(backend, threads))
         self._constant = totals(dataset.outcome).log_binomial

@@ -10,7 +10,7 @@ import numpy as np
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array, check_amount, check_count, frozen
 from fastlogit.data.arrays import as_numbers
-from fastlogit.data.dataset import read_dataset
+from fastlogit.data.dataset import Options, positional, read_dataset
 from fastlogit.data.folds import fold_counts
 from fastlogit.inference.predictor import Placement
 from fastlogit.progress import Progress
@@ -100,7 +100,6 @@ def fit_path(
     seed: int | None = 0,
     standardize: bool = True,
     penalty_factor: Any = None,
-    weight_type: str | None = None,
     tol: float = 1e-5,
     max_iter: int = 100,
     threads: int | None = None,
@@ -120,11 +119,17 @@ def fit_path(
         check_amount("tol", tol, positive=True), check_count("max_iter", max_iter, 0)
     )
     engine = choose_engine(backend, threads)
-    dataset = read_dataset(data.pop("formula", X), data.pop("data", y), **data)
-    problem = Problem(dataset, engine, weight_type)
+    X, y = positional(X, y, data.pop("formula", None), data.pop("data", None))
+    options = Options(**data)
+    if cv is None or hasattr(cv, "__iter__"):
+        for name, given in ("cluster", options.cluster is not None), ("seed", seed):
+            if given:
+                raise ValueError(f"{name} only shapes the folds that are drawn for cv=<a number>")
+    dataset = read_dataset(X, y, options)
+    problem = Problem(dataset, engine, options.weight_type)
     walker = Walker(problem, settings, penalty_factor, standardize)
     grid = _grid(strengths, walker, l1_ratio)
-    folds = [] if cv is None else fold_counts(cv, dataset.outcome, seed)
+    folds = [] if cv is None else fold_counts(cv, dataset, seed)
     optima: dict[int, Optimum] = {}
     losses = np.zeros((len(folds), len(grid)))
     held_out = np.zeros(len(folds))
@@ -148,7 +153,16 @@ def fit_path(
 
     def fit_at(k: int) -> Fit:
         l1, l2 = float(grid[k] * l1_ratio), float(grid[k] * (1 - l1_ratio))
-        method = Method(engine.name, "newton", l1, l2, False, problem.weight_type, dataset.named)
+        method = Method(
+            engine.name,
+            "newton",
+            l1,
+            l2,
+            False,
+            problem.weight_type,
+            dataset.named,
+            options.unnamed,
+        )
         return build_fit(problem, optima[k], method, None, Placement(backend, threads))
 
     fits = [fit_at(k) for k in range(len(grid))]

@@ -8,9 +8,11 @@ import numpy as np
 
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array, check_amount, check_count, frozen
-from fastlogit.data.dataset import read_dataset
+from fastlogit.data.dataset import Options, read_dataset
 from fastlogit.data.outcome import require_every_class, totals
 from fastlogit.inference.predictor import Placement, Predictor, labels
+from fastlogit.results import version_1
+from fastlogit.results.stored_encoding import dump_encoding, load_encoding
 from fastlogit.solvers.rows import Part
 from fastlogit.warnings import ConvergenceWarning
 
@@ -42,6 +44,24 @@ class Perceptron:
     def predict(self, X: Any) -> Array:
         return labels(self.decision_function(X) > 0, self.classes)
 
+    def __getstate__(self) -> dict[str, Any]:
+        encoding = dump_encoding(self._predictor.encoding)
+        return {
+            "classes": self.classes,
+            "history": self.history,
+            "coef": self.coef,
+            "encoding": encoding,
+        }
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        if old := stored.get("_predictor"):  # Format version 1.
+            encoding = version_1.upgraded_encoding(version_1.encoding_state(old.encoding))
+            stored = stored | {"coef": old.coef, "encoding": encoding}
+        predictor = Predictor(
+            load_encoding(stored["encoding"], False), frozen(stored["coef"].copy())
+        )
+        Perceptron.__init__(self, stored["classes"], stored["history"], predictor)
+
     def __repr__(self) -> str:
         return f"<Perceptron: {self.history[-1]:,} mistakes in epoch {len(self.history):,}>"
 
@@ -64,7 +84,7 @@ def perceptron(
     """
     rate = check_amount("learning_rate", learning_rate, positive=True)
     max_epochs = check_count("max_epochs", max_epochs, 1)
-    data = read_dataset(X, y, intercept=intercept, event=event)
+    data = read_dataset(X, y, Options(intercept, event))
     design, is_event = data.design, data.outcome.y
     if is_event.dtype != bool:
         raise ValueError("y holds proportions, but the perceptron needs two labels")

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastlogit.common import check_choice, check_count, listing, optional
-from fastlogit.data.arrays import as_matrix
-from fastlogit.data.columns import Categories, as_series, missing_values
+from fastlogit.data.arrays import as_matrix, either
+from fastlogit.data.columns import Column
 from fastlogit.data.encoding import TableEncoding
-from fastlogit.data.table import Table, per_row
+from fastlogit.data.libraries import read_column
+from fastlogit.data.table import Table, require_same_index
 from fastlogit.inference.wald import critical_value
 from fastlogit.path import Path
 from fastlogit.results.fit import Fit
@@ -26,7 +27,7 @@ def boundary(models: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     named, ax = _named(models), _axes(ax)
     first = next(iter(named.values()))
     points, names, as_input = _plane(first, X)
-    y = _values(X, y, "y", len(points))
+    y = _column(X, y, "y", len(points)).labels()
     for label, colour, marker in zip(first.classes, _SIDES, "o^", strict=True):
         ax.scatter(
             *points[y == label].T,
@@ -143,15 +144,15 @@ def calibration(
     cuts = np.arange(1, check_count("bins", bins, 1)) / bins
     for label, fit in named.items():
         p = fit.predict_proba(X, offset=offset)
-        seen = _values(X, y, "y", len(p))
-        known = ~(np.isnan(p) | missing_values(seen))
-        p, seen = p[known], seen[known]
+        column = _column(X, y, "y", len(p))
+        known = ~either(np.isnan(p), column.absent())  # type: ignore[operator]
+        p, seen = p[known], column.labels()[known]
         if not ((seen == fit.classes[0]) | (seen == fit.classes[1])).all():
             raise ValueError(f"y must hold the model's labels, {listing(fit.classes)}")
         w = (
             np.ones(len(p))
             if weights is None
-            else _values(X, weights, "weights", len(known))[known]
+            else _column(X, weights, "weights", len(known)).numbers()[known]
         )
         group = np.searchsorted(np.quantile(p, cuts), p)
         sums = np.array([np.bincount(group, w * v) for v in (1, p, seen == fit.classes[1])])
@@ -195,7 +196,7 @@ def _plane(model: Any, X: Any) -> tuple[Any, Any, Any]:
     encoding = model._predictor.encoding
     if named := isinstance(encoding, TableEncoding):
         names = encoding.sources
-        points = np.column_stack([encoding.table(X).numbers(name) for name in names])
+        points = np.column_stack([encoding.table(X).column(name).numbers() for name in names])
     else:
         points, names = as_matrix(X), model.terms[encoding.intercept :]
     if points.shape[1] != 2 or len(names) != 2:
@@ -205,10 +206,11 @@ def _plane(model: Any, X: Any) -> tuple[Any, Any, Any]:
     return points, names, lambda grid: dict(zip(names, grid.T, strict=True)) if named else grid
 
 
-def _values(X: Any, values: Any, name: str, rows: int) -> Any:
-    series = Table.of(X).series(values) if isinstance(values, str) else as_series(values, name)
-    column = per_row(series, name, rows)
-    return column.decoded() if isinstance(column, Categories) else column
+def _column(X: Any, values: Any, name: str, rows: int) -> Column:
+    if isinstance(values, str):
+        return Table.of(X).column(values)
+    require_same_index({"X": X, name: values})
+    return read_column(values, name, rows)
 
 
 def _axes(ax: Any) -> Any:

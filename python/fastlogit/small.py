@@ -1,6 +1,7 @@
 """A small plain fit in one call to the C++ core, since the general route's Python would take
 longer than the arithmetic. Whatever is not an ordinary success is left to that route."""
 
+import zlib
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from fastlogit.backends import Engine
 from fastlogit.common import Array
 from fastlogit.data.encoding import MatrixEncoding
-from fastlogit.data.labels import ZERO_ONE, checksum, zero_or_one
+from fastlogit.data.labels import ZERO_ONE, zero_or_one
 from fastlogit.inference.predictor import Placement, Predictor
 from fastlogit.results.fit import Fit
 from fastlogit.results.record import Covariance, Descent, Method, Statistics
@@ -44,16 +45,24 @@ def small_fit(
     found = core.fit_matrix(X, is_event, tol, max_iter, cov, engine.threads)
     if found is None or abs(found[0][0]) > HUGE_INTERCEPT / 2:
         return None
-    coef, root, loss, objectives, seconds = found
+    coef, root, loss, objectives, seconds, flags = found
     null_loss = objectives.item(0) if len(objectives) > 1 else loss
     return Fit(
         ZERO_ONE[y.dtype.kind],
         (),
         (),
         {},
-        Predictor(MatrixEncoding(width, True), coef, placement=placement),
+        Predictor(MatrixEncoding(width, True, flags), coef, placement=placement),
         Covariance("model", root, None) if cov else None,
-        Statistics(rows, 0, width + 1, -loss, 2 * loss, 2 * null_loss, checksum(is_event)),
+        Statistics(
+            rows,
+            0,
+            width + 1,
+            -loss,
+            2 * loss,
+            2 * null_loss,
+            zlib.crc32(np.packbits(is_event).data),
+        ),
         Method(engine.name, "newton", 0.0, 0.0, False, None, {}),
         Descent(True, objectives / rows, seconds, None),
     )

@@ -15,3 +15,7 @@ class CollinearityWarning(FitWarning):
 
 class SeparationWarning(FitWarning):
     """Some terms have no finite estimate."""
+
+
+class CovarianceWarning(FitWarning):
+    """Some terms have no robust or clustered standard error."""

@@ -1,6 +1,7 @@
 """Array-likes as numeric arrays, copied only when the kernels cannot read them in place."""
 
 from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,26 @@ _READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
 
 class NoRows(ValueError):
     """Nothing is left to fit: an error for a data set, though not for one part of it."""
+
+    dropped = 0  # How many rows had a missing value.
+
+
+class BadRow(ValueError):
+    """A fault in one row. Whoever left rows out, or split them into parts, corrects its number."""
+
+    def __init__(self, before: str, row: int, after: str = "") -> None:
+        super().__init__(before, int(row), after)
+        self.before, self.row, self.after = self.args
+
+    def __str__(self) -> str:
+        return f"{self.before} row {self.row}{self.after}"
+
+    def __repr__(self) -> str:
+        return f"ValueError({str(self)!r})"
+
+    def among(self, kept: Array | None) -> BadRow:
+        """`kept` holds the earlier number of each row."""
+        return self if kept is None else BadRow(self.before, kept[self.row], self.after)
 
 
 def as_array(values: Any, name: str) -> Array:
@@ -30,6 +51,7 @@ def as_array(values: Any, name: str) -> Array:
 
 
 def as_numbers(values: Any, name: str) -> Array:
+    """In a type and layout that the kernels can read."""
     array = as_array(values, name)
     if array.dtype in _READABLE and array.flags.aligned:
         return array
@@ -42,10 +64,10 @@ def as_numbers(values: Any, name: str) -> Array:
             with suppress(TypeError, ValueError):
                 return np.vectorize(_number, otypes=[float])(array)
         where = next(index for index, value in np.ndenumerate(array) if not _is_number(value))
-        place = "".join(f", {axis} {i}" for axis, i in zip(("row", "column"), where, strict=False))
-        raise ValueError(
-            f"{name} must hold numbers: found {plain(array[where])!r}{place}"
-        ) from None
+        fault = f"{name} must hold numbers: found {plain(array[where])!r}"
+        if not where:
+            raise ValueError(fault) from None
+        raise BadRow(f"{fault},", where[0], "".join(f", column {j}" for j in where[1:2])) from None
 
 
 def is_missing(value: Any) -> bool:
@@ -98,4 +120,14 @@ def require(good: Array, array: Array, name: str, fault: str) -> None:
     """Names the first row that is not good."""
     if not good.all():
         row = int(good.argmin())
-        raise ValueError(f"{name} {fault}: {plain(array[row])!r} in row {row}")
+        raise BadRow(f"{name} {fault}: {plain(array[row])!r} in", row)
+
+
+def either(*masks: Array | None) -> Array | None:
+    """The union of masks, where None stands for one that picks no row."""
+    found = [mask for mask in masks if mask is not None]
+    return reduce(np.logical_or, found) if found else None
+
+
+def if_any(mask: Array) -> Array | None:
+    return mask if mask.any() else None

@@ -1,184 +1,192 @@
-"""One column from any library, as an array or as category codes."""
+"""A column in the one form that the rest of the package knows, whichever library it came from."""
 
+import graphlib
+import itertools
 import numbers
+from collections.abc import Collection, Iterable, Sequence
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy import narwhals as nw
 
 from fastlogit.common import Array, listing, plain
-from fastlogit.data.arrays import as_array, as_numbers, is_missing
+from fastlogit.data.arrays import BadRow, as_numbers, if_any
 
 
-class Categories(NamedTuple):
-    codes: Array  # Positions in `levels`, or -1 for a missing value.
-    levels: list[Any]  # Perhaps unused, and in no order unless `ordered`.
-    declared: bool = False  # Whether the user gave the column a categorical type.
-    ordered: bool = False  # Whether that type lists its levels in an order of the user's.
+class Declared(IntEnum):
+    """How much the column's type says about its levels."""
 
-    def used(self) -> Array:
-        """Which levels occur. There must be no missing value."""
-        found = np.zeros(len(self.levels), bool)
-        for start in range(0, len(self.codes), 2**15):
-            found[self.codes[start : start + 2**15]] = True
-            if found.all():
-                break
-        return found
-
-    def decoded(self) -> Array:
-        return np.array([*self.levels, None], object)[self.codes]
-
-    def sorted_levels(self, name: str) -> list[Any]:
-        """Those that occur, in the declared order or else sorted."""
-        used = [level for level, found in zip(self.levels, self.used(), strict=True) if found]
-        return used if self.ordered else sort_labels(used, name)
+    NOTHING = 0  # Plain text.
+    CATEGORICAL = 1  # They are categories, in no particular order.
+    LISTED = 2  # The first is the reference, as in any pandas categorical.
+    ORDERED = 3  # They run from low to high.
 
 
-Column = Array | Categories
+class Column(NamedTuple):
+    name: str  # As a message should call it.
+    # Numbers, booleans or times in UTC. With `levels`, positions in them, and -1 where missing.
+    values: Array
+    levels: list[Any] | None = None  # Some may be unused.
+    declared: Declared = Declared.NOTHING
+    gaps: Array | None = None  # The missing rows of integers or booleans, which have no NaN.
+    zone: Any = None  # Of times.
+    # The narrower type that float64 values stand for: int64 if computed from integers, say.
+    origin: Any = None
 
+    @property
+    def rows(self) -> int:
+        return len(self.values)
 
-def library_of(value: Any) -> str | None:
-    """The data frame library that a value belongs to, found without importing any."""
-    for kind in type(value).__mro__:
-        if (root := kind.__module__.partition(".")[0]) in (
-            "pandas",
-            "polars",
-            "pyarrow",
-            "narwhals",
-        ):
-            return root
-    return None
+    @property
+    def is_time(self) -> bool:
+        """Or a duration."""
+        return self.values.dtype.kind in "mM"
 
+    def absent(self) -> Array | None:
+        """Which rows are missing, if any is."""
+        if self.levels is not None:
+            return self.values < 0 if self.values.min(initial=0) < 0 else None
+        return if_any(np.isnan(self.values)) if self.values.dtype.kind in "fmM" else self.gaps
 
-def as_series(values: Any, name: str) -> Any:
-    """A narwhals series for a column of a data frame library, and an array for anything else."""
-    if isinstance(values, Categories):
-        return values
-    if type(values) is np.ndarray or (library := library_of(values)) is None:
-        return as_array(values, name)
-    if library == "pandas" and not hasattr(values, "iloc"):  # An index or an extension array.
-        values = nw.dependencies.get_pandas().Series(values, copy=False)
-    elif library == "pyarrow" and isinstance(values, nw.dependencies.get_pyarrow().Array):
-        values = nw.dependencies.get_pyarrow().chunked_array([values])
-    found = nw.from_native(values, allow_series=True, eager_only=True)
-    if isinstance(found, nw.Series):
-        return found
-    if found.shape[1] != 1:
-        raise ValueError(f"{name} must be a single column, not {listing(found.columns)}")
-    return found[:, 0]
+    def require_complete(self) -> None:
+        if (absent := self.absent()) is not None:
+            remedy = ". Fill it in, or fit with missing='drop'"
+            raise BadRow(f"{self.name} has a missing value in", int(absent.argmax()), remedy)
 
+    def take(self, rows: Array | slice) -> Column:
+        gaps = None if self.gaps is None else if_any(self.gaps[rows])
+        return Column(self.name, self.values[rows], self.levels, self.declared, gaps, *self[-2:])
 
-def read_column(series: Any, name: str) -> Column:
-    """Of what `as_series` gives. Numbers stay in place where they can; missing ones become NaN."""
-    if isinstance(series, (np.ndarray, Categories)):
-        return series
-    native = series.to_native()
-    if isinstance(native.dtype if hasattr(native, "iloc") else None, np.dtype):
-        values = native.to_numpy()
-        if values.dtype != object or not isinstance(_first_present(values), str):
-            return values
-        return _encode(series, declared=False)
-    kind = series.dtype
-    if kind in (nw.String, nw.Categorical, nw.Enum):
-        return _encode(series, declared=kind != nw.String)
-    if kind.is_decimal() or ((kind.is_numeric() or kind == nw.Boolean) and series.null_count()):
-        series = series.cast(nw.Float64)
-    return np.asarray(series.to_numpy())
-
-
-def _encode(series: Any, declared: bool) -> Categories:
-    """narwhals has no call for the codes of a column, so each library is asked in its own way."""
-    native, library = series.to_native(), series.implementation
-    if library.is_polars():
-        # Of its categorical types, only an Enum has an order of its own.
-        ordered = series.dtype == nw.Enum
-        text = nw.to_native(series.cast(nw.String))
-        if not ordered:
-            native = text.cast(
-                library.to_native_namespace().Enum(text.drop_nulls().unique().sort())
+    def numbers(self) -> Array:
+        """As the kernels read them, with NaN where missing."""
+        if self.is_time:
+            raise ValueError(
+                f"{self.name} holds dates or durations. Convert them to numbers, such as days "
+                "since a start, or leave the column out"
             )
-        levels = native.dtype.categories.to_list()
-        codes = nw.from_native(native.to_physical(), series_only=True)
-        codes = (codes.cast(nw.Int32).fill_null(-1) if codes.null_count() else codes).to_numpy()
-    elif library.is_pyarrow():
-        encoded = (native if declared else native.dictionary_encode()).combine_chunks()
-        indices = (
-            encoded.indices.cast("int32").fill_null(-1) if encoded.null_count else encoded.indices
-        )
-        levels, codes = encoded.dictionary.to_pylist(), indices.to_numpy()
-        ordered = encoded.type.ordered  # Otherwise the order is merely that of first appearance.
-    elif native.dtype == "category":
-        levels = native.array.categories.tolist()
-        codes = native.array.codes
-        ordered = True
-    else:
-        codes, distinct = native.factorize()
-        levels, ordered = distinct.tolist(), False
-        codes = codes.astype(np.min_scalar_type(-len(levels) - 1))
-    return Categories(codes, [_simple(level) for level in levels], declared, ordered)
+        values = as_numbers(self.labels(), self.name)
+        return values if self.gaps is None else np.where(self.gaps, np.nan, values)
+
+    def labels(self) -> Array:
+        """Each row's own value in place of its code."""
+        if self.levels is None:
+            return self.values
+        return np.fromiter([*self.levels, None], object)[self.values]
+
+    def narrowed(self) -> Column:
+        """In the type that the values stand for. There must be no missing one."""
+        if self.origin is None:
+            return self
+        if self.origin.kind == "i" and not np.abs(self.values).max(initial=0) < 2**53:
+            return self
+        with np.errstate(over="ignore"):
+            return self._replace(values=self.values.astype(self.origin), origin=None)
+
+    def coded(self) -> Column:
+        """With each distinct value as a level, and times as text. There must be no missing one."""
+        if self.levels is not None:
+            return self
+        values = self.narrowed().values
+        if values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() < 4096:
+            return Column(self.name, values, list(range(int(values.max()) + 1)))
+        distinct = np.unique(values)
+        levels = distinct.astype(str) if self.is_time else distinct
+        return Column(self.name, np.searchsorted(distinct, values), levels.tolist())
+
+    def recoded(self, levels: Sequence[Any]) -> Column:
+        """With these levels in this order. Any other becomes missing."""
+        position = {level: k for k, level in enumerate(levels)}
+        moved = [position.get(level, -1) for level in self.levels or ()]
+        codes = np.array([*moved, -1], np.min_scalar_type(-len(levels) - 1))[self.values]
+        return self._replace(values=codes, levels=list(levels))
+
+    def used(self) -> list[Any]:
+        """The levels that occur, as listed."""
+        levels = self.levels or []
+        found = np.zeros(len(levels) + 1, bool)  # The last place is that of code -1.
+        for start in range(0, self.rows, 2**15):
+            found[self.values[start : start + 2**15]] = True
+            if found[:-1].all():
+                break
+        return list(itertools.compress(levels, found))
+
+    def require_among(self, known: Collection[Any]) -> None:
+        if unseen := [level for level in self.used() if level not in known]:
+            raise ValueError(
+                f"{self.name} has a level that the model does not know: {listing(unseen)}. It "
+                f"knows {listing(known)}"
+            )
+
+    def sorted_levels(self) -> list[Any]:
+        """Those that occur, in the declared order or else sorted."""
+        used = self.used()
+        return used if self.declared >= Declared.LISTED else sort_labels(used, self.name)
 
 
-def as_categories(column: Column, name: str) -> Categories:
-    """Each distinct value as a level. There must be no missing value."""
-    if isinstance(column, Categories):
-        return column
-    if column.dtype.kind in "iu" and len(column) and column.min() >= 0 and column.max() < 4096:
-        return Categories(as_numbers(column, name), list(range(int(column.max()) + 1)))
-    if column.dtype.kind == "O":
-        position: dict[Any, int] = {}
-        codes = np.array([position.setdefault(value, len(position)) for value in column], np.int32)
-        return Categories(codes, [_simple(level) for level in position])
-    distinct = np.unique(column)
-    levels = distinct.astype(str) if column.dtype.kind in "mM" else distinct
-    return Categories(np.searchsorted(distinct, column), [_simple(v) for v in levels.tolist()])
+class Scattered(NamedTuple):
+    """A column of numbers that are zero except in the rows `at`, which rise."""
+
+    name: str
+    rows: int
+    at: Array
+    values: Array
+
+    @classmethod
+    def of(cls, column: Column) -> Scattered:
+        at = np.flatnonzero(values := column.numbers())
+        return cls(column.name, column.rows, at, values[at])
+
+    def dense(self) -> Column:
+        values = np.zeros(self.rows, self.values.dtype)
+        values[self.at] = self.values
+        return Column(self.name, values)
+
+    def absent(self) -> Array | None:
+        return self.dense().absent() if np.isnan(self.values).any() else None
+
+    def take(self, rows: Array) -> Scattered:
+        """`rows` must rise."""
+        places = np.searchsorted(rows, self.at)
+        found = rows.take(places, mode="clip") == self.at if len(rows) else places < 0
+        return Scattered(self.name, len(rows), places[found], self.values[found])
 
 
-def take_rows(series: Any, column: Column, rows: Array | slice) -> Any:
-    """Numbers are taken from the series, so that whole ones are whole again without their nulls."""
-    return (
-        column._replace(codes=column.codes[rows])
-        if isinstance(column, Categories)
-        else series[rows]
-    )
+def sort_labels(labels: Iterable[Any], name: str) -> list[Any]:
+    """Any text comes last."""
 
+    def key(label: Any) -> tuple[Any, ...]:
+        return (True, label.strip(), label) if isinstance(label, str) else (False, label)
 
-def is_text(column: Column) -> bool:
-    if isinstance(column, Categories):
-        return True
-    kind = column.dtype.kind
-    return kind in "UST" or (kind == "O" and isinstance(_first_present(column), str))
-
-
-def missing_values(column: Column) -> Array:
-    if isinstance(column, Categories):
-        return column.codes < 0
     try:
-        absent = column != column
-        return np.asarray(absent | np.equal(column, None) if column.dtype == object else absent)  # type: ignore[call-overload]
+        return sorted(labels, key=key)
     except TypeError:
-        return np.array([is_missing(value) for value in column], bool)
+        raise ValueError(f"{name} has values that cannot be sorted: {listing(labels)}") from None
 
 
-def require_complete(column: Column, name: str) -> None:
-    if (absent := missing_values(column)).any():
-        raise ValueError(
-            f"{name} has a missing value in row {absent.argmax()}. Fill it in, or fit with "
-            "missing='drop'"
-        )
-
-
-def sort_labels(labels: list[Any], name: str) -> list[Any]:
-    try:
-        return sorted(labels, key=lambda label: label.strip() if isinstance(label, str) else label)
-    except TypeError:
-        raise ValueError(f"{name} mixes values of different types: {listing(labels)}") from None
-
-
-def _first_present(values: Array) -> Any:
-    return next((value for value in values if not is_missing(value)), None)
-
-
-def _simple(level: Any) -> Any:
+def storable(level: Any) -> Any:
     """An interval or a date stands for itself as text, so that any level can be stored."""
     level = plain(level)
     return level if isinstance(level, (str, numbers.Real)) else str(level)
+
+
+def common_order(orders: Iterable[Sequence[Any]], declared: Declared, name: str) -> list[Any]:
+    """The levels of a column whose pieces each list some of them, in an order that suits all."""
+    orders = list(orders)
+    graph = graphlib.TopologicalSorter[Any]({level: () for order in orders for level in order})
+    levels = list(dict.fromkeys(level for order in orders for level in order))
+    for order in orders:
+        for lower, higher in itertools.pairwise(order):
+            graph.add(higher, lower)
+    try:
+        merged = list(graph.static_order())
+    except graphlib.CycleError:
+        merged = []
+    neighbours = {pair for order in orders for pair in itertools.pairwise(order)}
+    if len(merged) == len(levels) and neighbours.issuperset(itertools.pairwise(merged)):
+        return merged
+    if declared == Declared.ORDERED:
+        raise ValueError(
+            f"the parts of {name} do not settle one order for its categories, {listing(levels)}. "
+            "Give every part the same categories"
+        )
+    return sort_labels(levels, name)

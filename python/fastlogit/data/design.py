@@ -11,6 +11,7 @@ import numpy as np
 lazy from scipy.sparse import csr_array
 
 from fastlogit.common import Array
+from fastlogit.data.arrays import BadRow
 
 # The Hessian of this many terms takes 0.8 GB, and a fit holds several.
 MOST_TERMS = 10_000
@@ -33,10 +34,8 @@ class Csr(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Any) -> Csr:
-        values = np.ascontiguousarray(matrix.data, np.float64)
-        return cls(
-            matrix.indptr.astype(np.int64), np.ascontiguousarray(matrix.indices, np.int32), values
-        )
+        terms = np.require(matrix.indices, np.int32, "CA")
+        return cls(matrix.indptr.astype(np.int64), terms, np.require(matrix.data, np.float64, "CA"))
 
     def matrix(self, width: int) -> Any:
         """As SciPy's, sharing the entries."""
@@ -145,9 +144,8 @@ class Design(NamedTuple):
             if len(rows):
                 first = rows.argmin()
                 kind = "a missing value (NaN)" if np.isnan(values[first]) else "an infinite value"
-                raise ValueError(
-                    f"X has {kind} in column {term_in[slots[first]]!r}, row {start + rows[first]}"
-                )
+                fault = f"X has {kind} in column {term_in[slots[first]]!r},"
+                raise BadRow(fault, start + rows[first])
 
     def _non_finite(self) -> tuple[Array, Array, Array]:
         """The row, slot and value of each such entry."""

@@ -4,14 +4,17 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
-from fastlogit.common import Array
-from fastlogit.data.design import Design, Factor
+from fastlogit.common import Array, frozen
+from fastlogit.data.columns import Scattered
+from fastlogit.data.design import Csr, Design, Factor
 
 MOST_CELLS = 2**24  # Combinations of levels in one interaction.
+_FIRST = frozen(np.zeros(1, int))
 
 
 class Levels(NamedTuple):
@@ -19,7 +22,7 @@ class Levels(NamedTuple):
     positions: Array  # Of each code among the model's levels.
 
 
-Value = list[Array] | Levels  # A numeric variable may have several columns.
+type Value = list[Array] | Levels | Scattered  # A numeric variable may have several columns.
 
 
 class Coding(NamedTuple):
@@ -48,23 +51,51 @@ class Effect(NamedTuple):
     codings: tuple[Coding, ...]
 
 
+def itself(variable: int, name: str) -> Effect:
+    """A numeric column as one term."""
+    return Effect(name, (name,), (Coding(variable, 1, _FIRST),))
+
+
 def assemble(effects: Sequence[Effect], values: list[Value], rows: int, intercept: bool) -> Design:
     columns: list[Array] = []
     factors: list[Factor] = []
+    scattered: dict[int, Scattered] = {}  # By sparse term.
     sparse_terms, places = 0, [0] * intercept
     for effect in effects:
         size = len(effect.terms)
-        if all(coding.values is None for coding in effect.codings):
+        first = values[effect.codings[0].variable]
+        if len(effect.codings) == 1 and isinstance(first, Scattered):
+            places.append(-1 - sparse_terms)  # Placed after the dense, below.
+            scattered[sparse_terms] = first
+            sparse_terms += 1
+        elif all(coding.values is None for coding in effect.codings):
             places += range(1 + len(columns), 1 + len(columns) + size)
             columns += [product for _, product in _products(effect, values) if product is not None]
         elif size:
-            # Placed after the dense, below.
             places += range(-1 - sparse_terms, -1 - sparse_terms - size, -1)
             factors += _factors(effect, values, sparse_terms)
             sparse_terms += size
     place = np.array(places, np.intp)
-    order = np.where(place < 0, len(columns) - place, place) if factors else None
-    return Design(rows, intercept, None, tuple(columns), sparse_terms, tuple(factors), order=order)
+    order = np.where(place < 0, len(columns) - place, place) if factors or scattered else None
+    design = Design(rows, intercept, None, tuple(columns), sparse_terms, order=order)
+    if not scattered:
+        return design._replace(factors=tuple(factors))
+    return design._replace(csr=_as_csr(scattered, factors, (rows, sparse_terms)))
+
+
+def _as_csr(scattered: dict[int, Scattered], factors: list[Factor], shape: tuple[int, int]) -> Csr:
+    """The kernels take sparse terms as factors or as rows of entries, but not as both."""
+    entries = [(c.at, np.full(len(c.at), term), c.values) for term, c in scattered.items()]
+    for codes, terms, by_code, multiplier in factors:
+        values = by_code[codes] * (1 if multiplier is None else multiplier)
+        at = np.flatnonzero(values)
+        entries.append((at, terms[codes[at]], values[at]))
+    rows, terms, values = map(np.concatenate, zip(*entries, strict=True))
+    return Csr.of(csr_array((values, (rows, terms)), shape, float))
+
+
+def _numbers(value: Value) -> Any:
+    return [value.dense().numbers()] if isinstance(value, Scattered) else value
 
 
 def _strides(effect: Effect) -> Iterator[tuple[Coding, int]]:
@@ -75,10 +106,10 @@ def _strides(effect: Effect) -> Iterator[tuple[Coding, int]]:
 def _products(effect: Effect, values: list[Value]) -> Iterator[tuple[int, Array | None]]:
     """Each product of the numeric columns, and its offset among the effect's terms."""
     if len(effect.codings) == 1 and (only := effect.codings[0]).values is None:
-        yield from enumerate(values[only.variable][j] for j in only.columns.tolist())
+        yield from enumerate(_numbers(values[only.variable])[j] for j in only.columns.tolist())
         return
     choices = [
-        [(k * stride, values[coding.variable][j]) for k, j in enumerate(coding.columns)]
+        [(k * stride, _numbers(values[coding.variable])[j]) for k, j in enumerate(coding.columns)]
         for coding, stride in _strides(effect)
         if coding.values is None
     ]
@@ -96,7 +127,7 @@ def _factors(effect: Effect, values: list[Value], first_term: int) -> Iterator[F
     for coding, stride in _strides(effect):
         if coding.values is None:
             continue
-        own, positions = values[coding.variable]
+        own, positions = cast(Levels, values[coding.variable])
         if len(positions) > len(coding.columns) and len(effect.codings) > 1:
             # Unused codes would multiply the combinations.
             own = positions.astype(np.int32)[own]

@@ -1,19 +1,20 @@
 """What a model remembers of its predictors, in order to read new rows as it read the first."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlogit.common import Array, listing
 from fastlogit.data.arrays import as_matrix
-from fastlogit.data.columns import Categories, Column, as_categories, require_complete
+from fastlogit.data.columns import Column, Scattered, storable
 from fastlogit.data.design import Design
-from fastlogit.data.effects import Effect, Levels, Value, assemble
+from fastlogit.data.effects import Coding, Effect, Levels, Value, assemble, itself
+from fastlogit.data.expressions.tree import Columns, Node, Source, evaluate
 from fastlogit.data.sparse import is_sparse, sparse_design
-from fastlogit.data.table import Table, is_table, numbers_of
+from fastlogit.data.table import Table, is_table
 
 
 def matrix_design(X: Any, intercept: bool) -> Design:
@@ -21,7 +22,9 @@ def matrix_design(X: Any, intercept: bool) -> Design:
         return sparse_design(X, intercept)
     if is_table(X):
         if (table := Table.of(X)).matrix is None:
-            return Design(table.rows, intercept, columns=tuple(map(table.numbers, table.names)))
+            effects = [itself(k, name) for k, name in enumerate(table.names)]
+            values = [numeric_value(table.stored(name)) for name in table.names]
+            return assemble(effects, values, table.rows, intercept)
         X = table.matrix
     matrix = as_matrix(X)
     return Design(len(matrix), intercept, matrix)
@@ -33,6 +36,7 @@ class MatrixEncoding:
 
     width: int
     intercept: bool
+    flags: tuple[int, ...] | None = None  # The columns that held only 0 and 1, if that is known.
 
     @cached_property
     def terms(self) -> tuple[str, ...]:
@@ -51,12 +55,18 @@ class Variable(NamedTuple):
 
     name: str
     sources: tuple[str, ...]
-    expression: str | None = None
+    expression: Node
     levels: tuple[Any, ...] | None = None  # Of a categorical.
+    optional: tuple[str, ...] = ()  # The sources whose missing values it fills in, or tests for.
 
+    @property
+    def is_column(self) -> bool:
+        return isinstance(self.expression, Source)
 
-class Evaluator(Protocol):
-    def __call__(self, variable: Variable, table: Table) -> Column | Mapping[Any, Array]: ...
+    def evaluate(self, table: Table) -> Column | Columns | Scattered:
+        if isinstance(self.expression, Source):
+            return self.expression.read(table)
+        return evaluate(self.expression, table, repr(self.name))
 
 
 @dataclass(frozen=True)
@@ -66,7 +76,8 @@ class TableEncoding:
     intercept: bool
     variables: tuple[Variable, ...]
     effects: tuple[Effect, ...]
-    evaluator: Evaluator | None = None  # Needed only if a variable has an expression.
+    flags: tuple[int, ...] | None = None  # The sources that held only 0 and 1, if that is known.
+    keeps_blanks: bool = False  # In format version 1, blank text was a level like any other.
 
     @cached_property
     def terms(self) -> tuple[str, ...]:
@@ -77,64 +88,75 @@ class TableEncoding:
         return tuple(dict.fromkeys(name for v in self.variables for name in v.sources))
 
     @cached_property
-    def _is_plain(self) -> bool:
+    def required(self) -> tuple[str, ...]:
+        """The sources in which a missing value makes the row missing."""
+        names = (name for v in self.variables for name in v.sources if name not in v.optional)
+        return tuple(dict.fromkeys(names))
+
+    @cached_property
+    def is_plain(self) -> bool:
         """Whether the terms are the source columns as they stand."""
-        numeric = not any(v.expression or v.levels for v in self.variables)
+        numeric = all(v.is_column and v.levels is None for v in self.variables)
         return numeric and self.terms[self.intercept :] == self.sources
 
     def table(self, X: Any) -> Table:
         """An array will do where the terms are plain numeric columns, in their order."""
         if is_table(X):
-            return Table.of(X)
-        if not is_sparse(X) and self._is_plain:
+            return Table.of(X, self.keeps_blanks)
+        if not is_sparse(X) and self.is_plain:
             matrix = as_matrix(X)
             if matrix.shape[1] == len(self.sources):
                 return Table.of_matrix(matrix, self.sources)
         raise ValueError(f"X must be a data frame with the columns {listing(self.sources, 20)}")
 
-    def design(self, X: Any) -> Design:
-        table = self.table(X)
-        if table.matrix is not None and self._is_plain and tuple(table.names) == self.sources:
-            return Design(table.rows, self.intercept, table.matrix)
-        return self.design_of([self._evaluate(v, table) for v in self.variables], table.rows)
+    def in_one_piece(self, table: Table) -> Design | None:
+        """The table's own matrix, if the terms are its columns."""
+        if table.matrix is None or not self.is_plain or tuple(table.names) != self.sources:
+            return None
+        return Design(table.rows, self.intercept, table.matrix)
 
-    def design_of(self, raw: list[Any], rows: int) -> Design:
-        """From each variable's column, or mapping of columns."""
-        return assemble(
-            self.effects, list(map(_value, self.variables, raw, strict=True)), rows, self.intercept
-        )
+    def design(self, values: Sequence[Any], rows: int) -> Design:
+        """From the value of each variable."""
+        coded = list(map(value_of, self.variables, values, strict=True))
+        return assemble(self.effects, coded, rows, self.intercept)
 
-    def _evaluate(self, variable: Variable, table: Table) -> Any:
-        if variable.expression and self.evaluator:
-            return self.evaluator(variable, table)
-        return table.column(variable.sources[0])
+    def effects_of(self, source: str) -> list[Effect]:
+        def uses(coding: Coding) -> bool:
+            return source in self.variables[coding.variable].sources
 
-
-Encoding = MatrixEncoding | TableEncoding
+        return [effect for effect in self.effects if any(map(uses, effect.codings))]
 
 
-def label_of(variable: Variable) -> str:
-    return repr(variable.name) if variable.expression else f"column {variable.sources[0]!r}"
+type Encoding = MatrixEncoding | TableEncoding
 
 
-def categories_of(variable: Variable, column: Column) -> Categories:
-    require_complete(column, label_of(variable))
-    return as_categories(column, label_of(variable))
+def numeric_value(value: Column | Columns | Scattered) -> Value:
+    if isinstance(value, Column):
+        return [value.numbers()]
+    return value if isinstance(value, Scattered) else [c.numbers() for c in value.by_field.values()]
 
 
-def _value(variable: Variable, raw: Any) -> Value:
+def as_levels(value: Column | Scattered) -> Column:
+    column = value.dense() if isinstance(value, Scattered) else value
+    column.require_complete()
+    column = column.coded()
+    if set(map(type, column.levels or ())) <= {str, int, float, bool}:
+        return column
+    return column._replace(levels=list(map(storable, column.levels or ())))
+
+
+def value_of(variable: Variable, value: Any) -> Value:
     if variable.levels is None:
-        columns = raw.values() if isinstance(raw, Mapping) else [raw]
-        return [numbers_of(column, label_of(variable)) for column in columns]
-    found = categories_of(variable, raw)
-    known = {level: k for k, level in enumerate(variable.levels)}
-    positions = np.array([known.get(level, -1) for level in found.levels], np.intp)
-    if (positions < 0).any() and (unseen := np.flatnonzero(found.used() & (positions < 0))).size:
-        raise ValueError(
-            f"{label_of(variable)} has a level that the model does not know: "
-            f"{listing(found.levels[k] for k in unseen)}. It knows {listing(variable.levels)}"
-        )
-    return Levels(found.codes, np.maximum(positions, 0))
+        return numeric_value(value)
+    found, levels = as_levels(value), variable.levels
+    if value.values.dtype in (np.float16, np.float32):  # 0.1 is another number in each precision.
+        narrow = value.values.dtype.type
+        levels = tuple(float(narrow(v)) if isinstance(v, float) else v for v in levels)
+    known = {level: k for k, level in enumerate(levels)}
+    positions: Array = np.array([known.get(level, -1) for level in found.levels or ()], np.intp)
+    if positions.min(initial=0) < 0:
+        found.require_among(known)
+    return Levels(found.values, np.maximum(positions, 0))
 
 
 def terms_of(label: object, encoding: Encoding) -> list[str]:
@@ -147,7 +169,8 @@ def terms_of(label: object, encoding: Encoding) -> list[str]:
             return {s for c in effect.codings for s in encoding.variables[c.variable].sources}
 
         effects = [effect for effect in encoding.effects if effect.name == name]
-        effects = effects or [e for e in encoding.effects if sources(e) == set(name.split(":"))]
+        for wanted in {name}, set(name.split(":")):
+            effects = effects or [e for e in encoding.effects if sources(e) == wanted]
         if effects:
             return [term for effect in effects for term in effect.terms]
     raise ValueError(

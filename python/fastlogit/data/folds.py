@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 
 from fastlogit.common import Array, check_count
+from fastlogit.data.dataset import Dataset
 from fastlogit.data.outcome import Outcome
 
 Fold = Callable[[], tuple[Array, Array]]  # How often each row is trained on, and tested on.
 
 
-def fold_counts(cv: Any, outcome: Outcome, seed: int | None) -> list[Fold]:
-    rows = len(outcome.y)
+def fold_counts(cv: Any, data: Dataset, seed: int | None) -> list[Fold]:
+    """Pairs choose among the rows as the user gave them, before any was left out."""
     if not hasattr(cv, "__iter__"):
         folds = check_count("cv", cv, 2)
-        assigned = _assign(folds, outcome, np.random.default_rng(seed))
+        assigned = _assign(folds, data.outcome, np.random.default_rng(seed))
         return [partial(lambda k: (assigned != k, assigned == k), k) for k in range(folds)]
     if not (pairs := list(cv)) or any(np.isscalar(pair) or len(pair) != 2 for pair in pairs):
         raise ValueError("cv must be a number of folds, or pairs of training and test rows")
-    return [partial(lambda a, b: (_counts(a, rows), _counts(b, rows)), *pair) for pair in pairs]
+    return [partial(lambda a, b: (_counts(a, data), _counts(b, data)), *pair) for pair in pairs]
 
 
 def _assign(folds: int, outcome: Outcome, rng: np.random.Generator) -> Array:
@@ -42,14 +43,15 @@ def _assign(folds: int, outcome: Outcome, rng: np.random.Generator) -> Array:
     return assigned if unit is None else assigned[unit]
 
 
-def _counts(chosen: Any, rows: int) -> Array:
-    chosen = np.asarray(chosen)
+def _counts(chosen: Any, data: Dataset) -> Array:
+    chosen, rows = np.asarray(chosen), data.given or data.design.rows
+    kept = slice(None) if data.kept is None else data.kept
     if chosen.dtype == bool and chosen.shape == (rows,):
-        return chosen
+        return chosen[kept]
     if (
         chosen.dtype.kind not in "iu"
         or chosen.ndim != 1
         or not ((chosen >= 0) & (chosen < rows)).all()
     ):
-        raise ValueError(f"cv must choose rows by mask or by position, among the {rows:,} in use")
-    return np.bincount(chosen.astype(np.intp), minlength=rows)
+        raise ValueError(f"cv must choose rows by mask or by position, among the {rows:,} given")
+    return np.bincount(chosen.astype(np.intp), minlength=rows)[kept]

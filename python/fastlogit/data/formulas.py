@@ -1,220 +1,130 @@
-"""Formulas. formulaic parses them, decides which factors lose a level, and names the terms; the
-rows never pass through it, so nothing goes dense."""
+"""A formula on a table: the columns that it needs, their values, and its effects."""
 
-import itertools
-import math
-import re
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
-
-from fastlogit.common import listing, optional, plain
-from fastlogit.data.columns import Column, is_text
-from fastlogit.data.design import Design
-from fastlogit.data.effects import MOST_CELLS, Coding, Effect
-from fastlogit.data.encoding import TableEncoding, Variable
-from fastlogit.data.expressions import Expressions, Marked, as_columns, parse
-from fastlogit.data.frames import learn_levels, require_distinct_terms
+from fastlogit.common import optional
+from fastlogit.data.columns import Column, Declared, Scattered
+from fastlogit.data.contrasts import coded, crossed, reference_first, spans_intercept
+from fastlogit.data.effects import Effect
+from fastlogit.data.encoding import Variable, as_levels
+from fastlogit.data.expressions.builder import Builder
+from fastlogit.data.expressions.names import Names
+from fastlogit.data.expressions.syntax import read_expression
+from fastlogit.data.expressions.tree import Columns, Source, nodes, sources
+from fastlogit.data.grammar import Atom, outline, read_terms, structure
+from fastlogit.data.kinds import TEXT
 from fastlogit.data.table import Table
-
-
-class _Learned(NamedTuple):
-    variable: Variable
-    raw: Any
-    spans_intercept: bool = False
-    details: Any = None  # A categorical's contrasts, or formulaic's notes on several columns.
+from fastlogit.data.text import require_no_marker
+from fastlogit.data.variables import Evaluated
 
 
 class Formula:
     def __init__(
-        self, text: str, table: Table, reserved: list[str], context: Mapping[str, Any] | None
+        self,
+        text: str,
+        table: Table,
+        reserved: list[str],
+        context: Mapping[str, Any] | None,
+        in_parts: bool = False,
+        response_only: bool = False,
     ) -> None:
-        """A dot stands for every column but the `reserved` ones."""
-        formulaic = optional("formulaic", "formula")
-        self._table = table
-        self._context = context or {}
-        self._expressions = Expressions()
-        available = {
-            "__formulaic_variables_available__": [n for n in table.names if n not in reserved]
-        }
-        try:
-            parsed = formulaic.Formula(text, _context=available)
-        except (formulaic.errors.FormulaicError, SyntaxError) as error:
-            reason = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-            raise ValueError(f"cannot read the formula: {reason}") from None
-        left = list(getattr(parsed, "lhs", ()))
-        self._terms = getattr(parsed, "rhs", None)
-        if not isinstance(self._terms, formulaic.SimpleFormula) or [
-            len(t.factors) for t in left
-        ] != [1]:
-            raise ValueError(f"a formula reads 'response ~ terms', with one response: {text!r}")
-        self._response = self._variable(left[0].factors[0])
-        factors = {f.expr: f for term in self._terms for f in term.factors if not _is_literal(f)}
-        self._variables = [self._variable(factor) for factor in factors.values()]
-        self.sources = list(
-            dict.fromkeys(n for v in (self._response, *self._variables) for n in v.sources)
-        )
+        """A dot stands for every column but the response's and the `reserved` ones."""
+        optional("formulaic", "formula")
+        self._table, self._context, self._in_parts = table, context or {}, in_parts
+        self._names: dict[int, Names] = {}
+        shape, atoms, left, has_dot = outline(text)
+        self._atoms, dot = atoms, list[int]()
+        if has_dot:
+            taken = {*reserved, *(name for k in left for name in self._sources(k))}
+            position = {atom: k for k, atom in enumerate(atoms)}
+            others = (Atom(name) for name in table.names if name not in taken)
+            dot = [position.setdefault(atom, len(position)) for atom in others]
+            self._atoms = tuple(position)
+        self._response, self._products, removed = read_terms(text, shape, self._atoms, tuple(dot))
+        used = dict.fromkeys(k for product in self._products for k in product)
+        self._used = [] if response_only else list(used)
+        for k, was_present in () if response_only else removed:
+            if not was_present and (self._atoms[k].code or self._atoms[k].name not in table):
+                raise ValueError(
+                    f"the formula removes {self._atoms[k].name!r}, which is neither a column nor "
+                    "one of its terms"
+                )
+        read = [(name, k) for k in (self._response, *self._used) for name in self._sources(k)]
+        self.sources = list(dict.fromkeys(name for name, _ in read))
+        self.required = list(dict.fromkeys(n for n, k in read if n not in self._optional(k)))
 
-    def response(self, table: Table) -> Column:
-        if self._response.expression is None:
-            return table.column(self._response.name)
-        return Expressions(self._expressions.context, self._expressions.modules)(
-            self._response, table
-        )
+    def evaluate(self, table: Table) -> list[Evaluated]:
+        return [self._evaluate(k, table, row_by_row=True) for k in self._used]
 
-    def categorical_columns(self, table: Table) -> list[Column]:
-        """The values of the variables that have levels."""
-        found = []
-        for variable in self._variables:
-            names = parse(variable.expression) if variable.expression else None
-            if names is None or (
-                names.marked_column and variable.sources == (names.marked_column,)
+    def response(self, table: Table, has_every_row: bool) -> Evaluated:
+        """It is never predicted from, so given every row it may look at the others."""
+        return self._evaluate(self._response, table, self._in_parts or not has_every_row)
+
+    def effects(self, variables: list[Evaluated]) -> tuple[bool, list[Effect]]:
+        """Whether there is an intercept, and the rest."""
+        position = {k: place for place, k in enumerate(self._used)}
+        spanning = frozenset(k for k in self._used if spans_intercept(variables[position[k]]))
+        found = structure(self._products, spanning)
+        effects = [
+            crossed(
+                ":".join(self._atoms[k].name for k in product),
+                [coded(position[k], variables[position[k]], reduced) for k, reduced in factors],
+            )
+            for product, factors in found
+            if factors
+        ]
+        return len(effects) < len(found), effects
+
+    def _sources(self, k: int) -> list[str]:
+        name, code = self._atoms[k]
+        if code is None:
+            self._table.require(name)
+            return [name]
+        if k not in self._names:
+            self._names[k] = Names(read_expression(code), self._table, self._context)
+        return self._names[k].sources
+
+    def _optional(self, k: int) -> set[str]:
+        return self._names[k].optional if k in self._names else set()
+
+    def _evaluate(self, k: int, table: Table, row_by_row: bool) -> Evaluated:
+        name, code = self._atoms[k]
+        if code is None:
+            return Evaluated.of_column(name, table)
+        builder = Builder(self._names[k], table, may_learn=not self._in_parts)
+        (tree, value), marks = builder.build()
+        if row_by_row:
+            builder.require_row_by_row(tree)
+        if marks and isinstance(value, Columns):
+            raise ValueError(f"in {name!r}, C(...) needs a single column")
+        for node in () if marks else nodes(tree):
+            if (
+                isinstance(node, Source)
+                and node.kind
+                and node.kind[::3] == (TEXT, Declared.NOTHING)
             ):
-                marked, raw = names is not None, table.column(variable.sources[0])
-            else:
-                value = self._expressions.evaluate(variable, table, {})
-                marked = isinstance(value, Marked)
-                raw = as_columns(value, variable, table)
-            if not isinstance(raw, Mapping) and (marked or is_text(raw)):
-                found.append(raw)
-        return found
-
-    def encode(self, table: Table) -> tuple[TableEncoding, Design]:
-        learned = [self._learn(variable, table) for variable in self._variables]
-        intercept, effects = False, []
-        for name, factors in _structure(self._terms, learned):
-            intercept |= not factors
-            if factors:
-                effects.append(_effect(name, [_code(k, learned[k], cut) for k, cut in factors]))
-        variables = tuple(item.variable for item in learned)
-        evaluator = self._expressions if any(v.expression for v in variables) else None
-        encoding = TableEncoding(intercept, variables, tuple(effects), evaluator)
-        require_distinct_terms(encoding)
-        return encoding, encoding.design_of([item.raw for item in learned], table.rows)
-
-    def _variable(self, factor: Any) -> Variable:
-        if factor.eval_method.value != "python":
-            self._table.series(factor.expr)
-            return Variable(factor.expr, (factor.expr,))
-        names = parse(factor.expr)
-        sources = tuple(name for name in names.values if name in self._table)
-        others = [name for name in names.values if name not in sources]
-        self._expressions.remember([*others, *names.functions], self._context)
-        return Variable(factor.expr, sources, factor.expr)
-
-    def _learn(self, variable: Variable, table: Table) -> _Learned:
-        value = None
-        if variable.expression is None:
-            raw = table.column(variable.name)
-        elif (marked := parse(variable.expression).marked_column) and variable.sources == (marked,):
-            # C(column, ...) needs no evaluating after this, which lets the model be stored as JSON.
-            value = self._expressions.run(variable, {marked: None}, {})
-            variable = variable._replace(expression=None)
-            raw = table.column(marked)
-        else:
-            value = self._expressions.evaluate(variable, table, self._expressions.state)
-            raw = as_columns(value, variable, table)
-        notes = getattr(value, "__formulaic_metadata__", None)
-        if isinstance(raw, Mapping):
-            return _Learned(variable, raw, bool(notes and notes.spans_intercept), notes)
-        explicit = isinstance(value, Marked) or bool(notes and notes.kind.value == "categorical")
-        if not explicit and not is_text(raw):
-            return _Learned(variable, raw)
-        marks = value if isinstance(value, Marked) else Marked(None)
-        variable, raw = learn_levels(variable, raw, explicit)
-        if marks.levels is not None:
-            variable = variable._replace(levels=tuple(map(plain, marks.levels)))
-        return _Learned(variable, raw, marks.spans_intercept, marks.contrasts)
+                column = table.column(node.name)  # A marker that the expression names is meant.
+                require_no_marker((v for v in column.used() if repr(v) not in name), column.name)
+        used = sources(tree)
+        optional = tuple(source for source in used if source in self._optional(k))
+        return Evaluated(Variable(name, used, tree, None, optional), value, marks)
 
 
-def _is_literal(factor: Any) -> bool:
-    return bool(factor.eval_method.value == "literal")
-
-
-def _structure(terms: Any, learned: list[_Learned]) -> Iterator[tuple[str, list[tuple[int, bool]]]]:
-    """Each product's name, and for each variable in it, its position and whether it loses a
-    column. Beside an intercept, a main effect always does. Otherwise formulaic works it out on
-    two rows of stand-ins, which takes milliseconds."""
-    import pandas as pd
-    from formulaic import SimpleFormula
-    from formulaic.parser.types import Factor, Term
-
-    position = {item.variable.name: k for k, item in enumerate(learned)}
-    if [[f.expr for f in term.factors] for term in terms] == [["1"], *([n] for n in position)]:
-        yield "1", []
-        yield from ((name, [(k, learned[k].spans_intercept)]) for name, k in position.items())
-        return
-    stand_ins = {
-        item.variable.name: pd.Categorical([0, 1]) if item.spans_intercept else [0.0, 1.0]
-        for item in learned
-    }
-    looked_up = [
-        Term(f if _is_literal(f) else Factor(f.expr, eval_method="lookup") for f in term.factors)
-        for term in terms
-    ]
-    frame = pd.DataFrame(stand_ins, index=[0, 1])
-    spec: Any = (
-        SimpleFormula(looked_up)
-        .get_model_matrix(frame, output="numpy", na_action="ignore")
-        .model_spec
-    )
-    for row in spec.structure:
-        name = ":".join(factor.expr for factor in row.term.factors)
-        for product in row.scoped_terms:
-            if product.scale != 1:
-                raise ValueError(f"to scale the term {name!r}, write the product inside I(...)")
-            yield name, [(position[f.factor.expr], f.reduced) for f in product.factors]
-
-
-def _code(position: int, item: _Learned, reduced: bool) -> tuple[Coding, list[str]]:
-    """A variable's coding within one product, and the names of its columns."""
-    name, levels = item.variable.name, item.variable.levels
-    if levels is not None:
-        return _contrast(position, name, list(levels), item.details, reduced)
-    if not isinstance(item.raw, Mapping):
-        return Coding(position, 1, np.zeros(1, int)), [name]
-    kept = {
-        j: key for j, key in enumerate(item.raw) if not (reduced and key == item.details.drop_field)
-    }
-    pattern = item.details.get_format() if item.details else "{name}[{field}]"
-    names = [pattern.format(name=name, field=key) for key in kept.values()]
-    return Coding(position, len(kept), np.array(list(kept), int)), names
-
-
-def _contrast(
-    position: int, name: str, levels: list[Any], contrasts: Any, reduced: bool
-) -> tuple[Coding, list[str]]:
-    from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
-    from scipy.sparse import csr_array
-
-    if contrasts is None or isinstance(contrasts, type):
-        contrasts = (contrasts or TreatmentContrasts)()
-    elif not isinstance(contrasts, Contrasts):
-        contrasts = CustomContrasts(contrasts)
-    try:
-        matrix = csr_array(contrasts.get_coding_matrix(levels, reduced, sparse=True))
-        fields = contrasts.get_coding_column_names(levels, reduced)
-    except ValueError as error:
-        raise ValueError(
-            f"cannot code {name!r}, whose levels are {listing(levels)}: {error}"
-        ) from None
-    counts = np.diff(matrix.indptr)
-    filled = np.arange(max(counts.max(), 1)) < counts[:, None]
-    columns = np.zeros(filled.shape, int)
-    values = np.zeros(filled.shape)
-    columns[filled], values[filled] = matrix.indices, matrix.data
-    pattern = contrasts.get_factor_format(levels, reduced)
-    return Coding(position, len(fields), columns, values), [
-        pattern.format(name=name, field=f) for f in fields
-    ]
-
-
-def _effect(name: str, coded: list[tuple[Coding, list[str]]]) -> Effect:
-    codings, names = zip(*coded, strict=True)
-    if (cells := math.prod(len(coding.columns) for coding in codings)) > MOST_CELLS:
-        raise ValueError(
-            f"{name!r} has {cells:,} combinations of levels; the limit is {MOST_CELLS:,}"
-        )
-    terms = (":".join(reversed(parts)) for parts in itertools.product(*reversed(names)))
-    return Effect(name, tuple(terms), codings)
+def response_column(item: Evaluated, event: Any) -> Column:
+    """In `C(...)`, with its classes in the order that that gives."""
+    name, marks = f"y ({item.variable.name!r})", item.marks
+    if isinstance(item.value, Columns):
+        raise ValueError(f"{name} must be a single column")
+    column = item.value.dense() if isinstance(item.value, Scattered) else item.value
+    column = column._replace(name=name)
+    if marks is None:
+        return column if column.absent() is not None else column.narrowed()
+    column = as_levels(column)
+    if marks.levels is None and marks.contrasts is None:
+        return column._replace(declared=column.declared or Declared.CATEGORICAL)
+    column.require_among(order := list(marks.levels or column.sorted_levels()))
+    order = reference_first(name, order, marks.contrasts)
+    if event is not None and event == order[0]:
+        raise ValueError(f"event={event!r} is the reference class of {name}. Give only one of them")
+    return column.recoded(order)._replace(declared=Declared.ORDERED)

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.special import entr, gammaln
 
-from fastlogit.common import Array, check_choice
+from fastlogit.common import Array
 from fastlogit.data.arrays import NoRows, require, require_finite
-from fastlogit.data.columns import Categories, Column, as_categories, require_complete
+from fastlogit.data.columns import Column
 from fastlogit.data.design import take
 from fastlogit.data.labels import Classes, read_classes, read_labels, wrong_class_count
-from fastlogit.data.table import numbers_of
+from fastlogit.data.text import require_no_marker
+
+UNSTATED = "unstated"  # The type of whole-number weights that may count rows or weigh a sample.
 
 
 class Outcome(NamedTuple):
@@ -41,7 +43,9 @@ class Totals(NamedTuple):
     weight: float
     events: float
     non_events: float
-    fractional_weights: int
+    fractional_weights: float  # How many weights are not whole numbers.
+    repeating_weights: float  # How many are neither 0 nor 1.
+    fractional_events: float  # How many rows' shares, times their weights, are not whole.
     saturated_loss: float  # Of the model with one probability a row.
     log_binomial: float  # The likelihood's constant factor.
     by_class: Any = None  # The weight of each class, if multinomial.
@@ -60,57 +64,51 @@ def read_outcome(
     beside = Outcome(
         np.zeros(0),
         None if weights is None else _weights(weights),
-        None if offset is None else _finite(offset, "offset"),
+        None if offset is None else _finite(offset),
         cluster=None if cluster is None else _cluster_codes(cluster),
     )
     if multinomial:
-        for name, value in ("event", event), ("trials", trials), ("offset", offset):
-            if value is not None:
-                raise ValueError(f"{name} does not apply with multinomial=True")
         codes, classes = read_classes(_without_weightless_labels(y, beside.weights), classes)
         return beside._replace(y=codes, classes=len(classes)), classes
     if trials is not None:
-        if event is not None:
-            raise ValueError("event does not apply with trials: y counts the events")
-        return _with_trials(beside, _finite(y, "y"), _finite(trials, "trials")), (0, 1)
+        return _with_trials(beside, y, trials), (0, 1)
     shares, classes = read_labels(_without_weightless_labels(y, beside.weights), event, classes)
     return Outcome(shares, *beside[1:]), classes
 
 
-def _finite(column: Column, name: str) -> Array:
-    values = numbers_of(column, name)
-    require_finite(values, name)
+def _finite(column: Column) -> Array:
+    require_finite(values := column.numbers(), column.name)
     return values
 
 
 def _weights(column: Column) -> Array:
-    weights = _finite(column, "weights")
-    require(weights >= 0, weights, "weights", "has a negative value")
+    weights = _finite(column)
+    require(weights >= 0, weights, column.name, "has a negative value")
     if not weights.any():
         raise NoRows("weights are all zero, so no row is left to fit")
     return weights
 
 
 def _cluster_codes(column: Column) -> Array:
-    require_complete(column, "cluster")
-    is_whole = isinstance(column, np.ndarray) and column.dtype.kind in "iu"
-    return column if is_whole else as_categories(column, "cluster").codes  # type: ignore[return-value]
+    column.require_complete()
+    if column.levels is not None and not column.declared:
+        require_no_marker(column.used(), column.name)
+    return column.values if column.values.dtype.kind in "iu" else column.coded().values
 
 
 def _without_weightless_labels(y: Column, weights: Array | None) -> Column:
     """A row without weight is no row, so it takes the label of one that has some."""
     if weights is None or weights.all():
         return y
-    values = y.codes if isinstance(y, Categories) else y
-    values = np.where(weights, values, values[weights.argmax()])
-    return y._replace(codes=values) if isinstance(y, Categories) else values
+    return y.take(np.where(weights, np.arange(y.rows), weights.argmax()))
 
 
-def _with_trials(outcome: Outcome, successes: Array, trials: Array) -> Outcome:
-    for name, counts in ("y", successes), ("trials", trials):
+def _with_trials(outcome: Outcome, y: Column, out_of: Column) -> Outcome:
+    successes, trials = _finite(y), _finite(out_of)
+    for name, counts in (y.name, successes), (out_of.name, trials):
         whole = (counts >= 0) & (np.abs(counts - np.rint(counts, dtype=float)) < 1e-7)
         require(whole, counts, name, "must hold counts, whole and not negative")
-    require(successes <= trials, successes, "y", "has more successes than trials")
+    require(successes <= trials, successes, y.name, "has more successes than trials")
     trials = np.rint(trials, dtype=float)
     shares = np.rint(successes, dtype=float) / np.maximum(trials, 1)
     weights = trials if outcome.weights is None else trials * outcome.weights
@@ -124,9 +122,9 @@ def totals(outcome: Outcome) -> Totals:
         return totals(Outcome(y > 0, weights))._replace(by_class=by_class)
     if weights is None and y.dtype == bool:
         rows, events = len(y), int(np.count_nonzero(y))
-        return Totals(rows, rows, rows, events, rows - events, 0, 0.0, 0.0)
+        return Totals(rows, rows, rows, events, rows - events, 0, 0, 0, 0.0, 0.0)
     blocks = (outcome.take(slice(start, start + 2**15)) for start in range(0, len(y), 2**15))
-    sums: list[Any] = sum(map(_block_totals, blocks), np.zeros(8)).tolist()
+    sums: list[Any] = sum(map(_block_totals, blocks), np.zeros(10)).tolist()
     return Totals(int(sums[0]), *sums[1:])
 
 
@@ -141,22 +139,36 @@ def _block_totals(outcome: Outcome) -> Array:
             ways = gammaln(n + 1) - gammaln(n * y + 1) - gammaln(n * (1 - y) + 1)
             constant = (copies * ways).sum()
     events = weights * y
-    fractional = np.count_nonzero(copies != np.rint(copies))
     sums = copies.sum(), weights.sum(), events.sum(), (weights - events).sum()
-    return np.array([np.count_nonzero(weights > 0), *sums, fractional, saturated, constant])
+    repeating = np.count_nonzero(copies) - np.count_nonzero(copies == 1)
+    counts = _fractions(copies), repeating, 0 if outcome.y.dtype == bool else _fractions(events)
+    return np.array([np.count_nonzero(weights > 0), *sums, *counts, saturated, constant])
+
+
+def _fractions(values: Array) -> int:
+    """How many are not whole, beyond the rounding of float32."""
+    return int(np.count_nonzero(np.abs(values - np.rint(values)) > np.minimum(2e-7 * values, 1e-3)))
 
 
 def require_every_class(sums: Totals, classes: Classes) -> None:
     if sums.weight == 0:
         raise ValueError("trials are all zero, so no row is left to fit")
-    if sums.events == 0 or sums.non_events == 0:
-        raise wrong_class_count([classes[sums.events > 0]])
     if sums.by_class is not None and not sums.by_class.all():
         raise ValueError(f"y has no row of class {classes[sums.by_class.argmin()]!r}")
+    if sums.events == 0 or sums.non_events == 0:
+        raise wrong_class_count([classes[sums.events > 0]])
 
 
-def weight_kind(stated: str | None, weighted: bool, sums: Totals) -> str | None:
-    check_choice("weight_type", stated, (None, "frequency", "sampling"))
-    if not weighted:
-        return None
-    return stated or ("sampling" if sums.fractional_weights else "frequency")
+def weight_kind(stated: str | None, sums: Totals, has_trials: bool) -> str:
+    """What weights mean, as far as their values show it."""
+    if stated or sums.fractional_weights:
+        return stated or "sampling"
+    if not sums.repeating_weights:
+        return "frequency"  # They only choose rows.
+    if sums.saturated_loss and not (has_trials or sums.fractional_events):
+        raise ValueError(
+            "y holds proportions, and the weights look like their denominators. If so, give the "
+            "counts of successes as y and pass trials= in place of weights=. If not, state "
+            "weight_type='frequency' or weight_type='sampling'"
+        )
+    return UNSTATED

@@ -24,9 +24,10 @@ def sparse_design(X: Any, intercept: bool) -> Design:
     if width >= 2**31:
         raise ValueError(f"X has {width:,} columns, and the limit is {2**31 - 1:,}")
     starts, terms = X.indptr, X.indices[: X.nnz]
-    # SciPy does not check these, and the kernels trust them.
-    in_range = X.nnz == 0 or terms.view(f"u{terms.itemsize}").max() < width
-    if not in_range or starts[0] != 0 or (np.diff(starts) < 0).any():
+    # SciPy does not check these, and the kernels trust them. A negative index is huge as unsigned.
+    whole = len(starts) == rows + 1 and starts[0] == 0 and len(X.data) >= len(terms) == X.nnz
+    in_range = not len(terms) or terms.view(terms.dtype.str.replace("i", "u")).max() < width
+    if not (whole and in_range) or (np.diff(starts) < 0).any():
         raise ValueError("X is a damaged sparse matrix: its indices are out of range")
     as_numbers(X.data[:1], "X")  # Refuses complex numbers.
     return Design(rows, intercept, sparse_terms=width, csr=Csr.of(X))

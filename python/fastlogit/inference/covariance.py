@@ -5,49 +5,78 @@ columns far from zero.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
+from fastlogit.inference import blind_spots
 from fastlogit.solvers.cholesky import inverse_root
 from fastlogit.solvers.optimum import Optimum
 from fastlogit.solvers.problem import Problem
-from fastlogit.solvers.rows import Part
+from fastlogit.solvers.rows import Part, Rows
 
 KINDS = ("model", "hc0", "hc1", "hc3", "cluster")
 _GROUP_SUMS_AT_ONCE = 2**20
 
 
-def covariance_root(
-    problem: Problem, optimum: Optimum, kind: str, rank: int
-) -> tuple[Array, int | None]:
-    """The root, in the standard coordinates of the rows as given, and the number of clusters."""
-    root = inverse_root(optimum.hessian(), optimum.basis.held)
-    clusters = None
-    if kind != "model":
-        with serial_blas(len(root)):
-            meat, clusters = _meat(problem, optimum, kind, root, rank)
-            values, vectors = np.linalg.eigh(np.nan_to_num(root.T @ meat @ root))
-            root = root @ (vectors * np.sqrt(np.maximum(values, 0)))
-    return optimum.basis.to_source(root), clusters
+class Estimate(NamedTuple):
+    root: Array  # In the standard coordinates of the rows as given.
+    clusters: int | None = None
+    blind: Sequence[int] = ()  # The terms whose error the rows or clusters cannot show.
+    absorbs_clusters: bool = False  # Whether those are an effect for each cluster, among others.
 
 
-def _meat(
-    problem: Problem, optimum: Optimum, kind: str, root: Array, rank: int
-) -> tuple[Array, int | None]:
+def estimate_covariance(
+    problem: Problem, optimum: Optimum, kind: str, rank: int, firth: bool
+) -> Estimate:
+    basis, coef, sample = optimum.basis, optimum.summary.coef, problem.rows.sample
+    model = inverse_root(optimum.hessian(), basis.held)
+    if kind == "model":
+        return Estimate(basis.to_source(model))
+    groups, clusters = _number_clusters(sample) if kind == "cluster" else (None, None)
+    with serial_blas(len(model)):
+        if groups is None:
+            meat = _row_meat(problem, basis.rows, coef, kind, model, rank)
+        else:
+            meat = _cluster_meat(basis.rows.sample, coef, groups) * (clusters / (clusters - 1))
+        values, vectors = np.linalg.eigh(np.nan_to_num(model.T @ meat @ model))
+        root = basis.to_source(model @ (vectors * np.sqrt(np.maximum(values, 0))))
+        if clusters == 2:  # One difference is all that they give.
+            return Estimate(root, clusters, range(len(problem.data.encoding.terms)))
+        # A residual of zero leaves the meat singular, but Firth's penalty moves the residuals.
+        suspect = firth or values.min(initial=1) < 1e-5 * values.max(initial=1)
+        if not (suspect and np.isfinite(model).all()) or (groups is None and sample.blocks > 1):
+            return Estimate(root, clusters)
+        if groups is None:
+            lone, whole = blind_spots.of_single_rows(basis.rows, coef, model), model
+        else:
+            lone, whole = blind_spots.of_single_clusters(basis.rows.sample, groups, basis.left_out)
+    lone_sizes, sizes = (
+        np.hypot.reduce(sample.to_user(basis.to_source(m)), 1, initial=0) for m in (lone, whole)
+    )
+    blind = np.flatnonzero(lone_sizes > 1e-4 * sizes).tolist()
+    if not clusters:
+        return Estimate(root, None, blind)
+    weights = basis.rows.sample.outcome.weights  # A separated cluster has none left.
+    left = np.count_nonzero(np.bincount(groups.astype(np.intp), weights))
+    return Estimate(root, clusters, blind, left <= lone.shape[1] < whole.shape[1])
+
+
+def _cluster_meat(part: Part, coef: Array, groups: Array) -> Array:
+    """The variance of the gradient, as the clusters show it."""
+    by_class = [_cluster_sums(part, scores, groups) for scores in _scores(part, coef)]
+    sums = map(np.vstack, zip(*by_class, strict=True))
+    return np.asarray(sum(block @ block.T for block in sums))
+
+
+def _row_meat(
+    problem: Problem, rows: Rows, coef: Array, kind: str, root: Array, rank: int
+) -> Array:
     """The variance of the gradient, as the rows themselves show it."""
-    rows, coef = optimum.basis.rows, optimum.summary.coef
-    if kind == "cluster":
-        assert isinstance(rows, Part)
-        groups, clusters = _number_clusters(problem.rows.sample)
-        by_class = [_cluster_sums(rows, scores, groups) for scores in _scores(rows, coef)]
-        sums = map(np.vstack, zip(*by_class, strict=True))
-        return np.multiply(
-            sum(block @ block.T for block in sums), clusters / (clusters - 1)
-        ), clusters
     inverse = root @ root.T if kind == "hc3" else None
     sampling = problem.weight_type == "sampling"
     if rows.sample.blocks > 1:
@@ -58,7 +87,7 @@ def _meat(
         if (spare := problem.n_obs - rank) <= 0:
             raise ValueError("cov='hc1' needs more observations than terms")
         meat *= problem.n_obs / spare
-    return meat, None
+    return meat
 
 
 def _scores(part: Part, coef: Array) -> Array:
@@ -97,8 +126,7 @@ def _squared_scores(coef: Array, sampling: bool, inverse: Array | None, part: Pa
             leverage *= size
     squares -= outcome.y
     if inverse is not None:
-        leverage -= 1
-        np.divide(squares, leverage, out=squares, where=leverage < 0)
+        squares /= np.where(leverage > blind_spots.FULL_LEVERAGE, np.inf, 1 - leverage)
     squares *= squares
     for factor in outcome.weights, size:
         if factor is not None:

@@ -1,140 +1,213 @@
 """Average marginal effects, each with its gradient in the coefficients for the delta method."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlogit.common import Array
-from fastlogit.data.columns import Categories, is_text
+from fastlogit.data.columns import Column, Scattered
 from fastlogit.data.dataset import Dataset
-from fastlogit.data.design import Design
-from fastlogit.data.encoding import TableEncoding, Variable, categories_of
-from fastlogit.data.table import Table
+from fastlogit.data.effects import Value, assemble
+from fastlogit.data.encoding import TableEncoding, as_levels, value_of
+from fastlogit.data.expressions.tree import Source, differentiate, nodes
+from fastlogit.data.flags import is_flag
+from fastlogit.data.kinds import Kind
 from fastlogit.inference.predictor import Predictor
+from fastlogit.solvers.rows import Part
+
+
+class Margin(NamedTuple):
+    name: str
+    effect: float
+    gradient: Array  # NaN if the effect has no standard error.
+    terms: list[str]  # Those of the column that it rests on.
+
+
+class _Mean(NamedTuple):
+    """The average probability, with one column set to one value."""
+
+    value: float
+    gradient: Array
+    certain: Array  # The log-odds of the rows on a separated side, and 0 for the rest.
 
 
 class Margins:
-    """Each effect is a vector: its value, then its gradient."""
-
-    def __init__(self, predictor: Predictor, data: Dataset) -> None:
+    def __init__(
+        self, predictor: Predictor, data: Dataset, aliased: set[str], separated: set[str]
+    ) -> None:
         self._predictor, self._data = predictor, data
-        weights = data.outcome.weights
+        self._aliased, self._separated = aliased, separated
+        self._terms, weights = predictor.encoding.terms, data.outcome.weights
         weights = np.ones(data.design.rows) if weights is None else weights
         self._shares = weights / weights.sum(dtype=float)
+        self._part = predictor.part(data.design, data.outcome.offset)
+        self._log_odds = predictor.outputs(self._part, probability=False)
+        p = self._sigmoid(self._log_odds)
+        self._density = self._shares * p * (1 - p)  # Each row's share of the mean of dp/dz.
+        self._bend = self._density * (1 - 2 * p)  # And of its derivative.
 
-    def __iter__(self) -> Iterator[tuple[str, Array]]:
-        encoding = self._predictor.encoding
-        coef = self._predictor.coef
-        table = self._data.table
-        density, bend = self._derivatives()
-
-        def linear(j: int) -> Array:
-            return np.concatenate(
-                [[coef[j] * density], coef[j] * bend + density * (np.arange(len(coef)) == j)]
-            )
-
-        if not isinstance(encoding, TableEncoding):
-            yield from (
-                (encoding.terms[j], linear(j)) for j in range(encoding.intercept, len(coef))
-            )
+    def __iter__(self) -> Iterator[Margin]:
+        encoding, design = self._predictor.encoding, self._data.design
+        if isinstance(encoding, TableEncoding):
+            for k, name in enumerate(encoding.sources):
+                yield from self._of_source(encoding, k, name)
             return
-        assert table is not None
-        for name in encoding.sources:
-            variables = [v for v in encoding.variables if name in v.sources]
-            effects = [
-                e
-                for e in encoding.effects
-                if any(encoding.variables[c.variable] in variables for c in e.codings)
-            ]
-            if levels := _levels(table, name, variables):
-                reference, *others = _reference_first(levels, encoding, variables)
-                base = self._at_level(table, name, reference)
-                for level in others:
-                    yield f"{name}[T.{level}]", self._at_level(table, name, level) - base
-            elif [effect.terms for effect in effects] == [(name,)]:
-                yield name, linear(encoding.terms.index(name))
+        sparse = design.csr and design.csr.matrix(design.sparse_terms).tocsc()
+        dense = [Column("", values) for values in design.dense_columns()]
+        for k, slot in enumerate(np.arange(design.size)[design.slots][encoding.intercept :]):
+            column: Column | Scattered
+            if slot < design.dense_size:
+                column = dense[slot - 1]
             else:
-                yield name, self._slope(table, name, encoding, variables)
+                entries = slice(*sparse.indptr[slot - design.dense_size :][:2])
+                column = Scattered("", design.rows, sparse.indices[entries], sparse.data[entries])
+            yield self._of_term(k + encoding.intercept, column, self._is_flag(k, column))
 
-    def _derivatives(self) -> tuple[float, Array]:
-        """The mean of dp/dz, and of its gradient."""
-        part = self._predictor.part(self._data.design, self._data.outcome.offset)
-        p = self._predictor.outputs(part, probability=True)
-        density = self._shares * p * (1 - p)
-        return float(density.sum()), part.transposed(density * (1 - 2 * p))[part.design.slots]
-
-    def _at_level(self, table: Table, name: str, level: Any) -> Array:
-        column: Any = np.broadcast_to(level, table.rows)
-        if isinstance(level, str):
-            column = Categories(np.broadcast_to(np.int8(0), table.rows), [level])
-        return self._mean(table, name, column, self._shares)
-
-    def _slope(
-        self, table: Table, name: str, encoding: TableEncoding, variables: list[Variable]
-    ) -> Array:
-        """By central differences, kept within the column's range, where its transforms are defined.
-        NaN if the column is cut into groups or steps, since it then has no slope."""
-        x = table.numbers(name).astype(float)
-        unit = np.minimum(x, x.std()) if x.min() > 0 else x.std()
-        slopes = []
-        for nudge in 1e-5 * unit, 2e-5 * unit:
-            low = np.maximum(x - nudge, x.min())
-            high = np.minimum(x + nudge, x.max())
-            with np.errstate(divide="ignore", invalid="ignore"):
-                shares = self._shares / (high - low)
-            if (
-                any(_is_stepped(encoding, v, table) for v in variables)
-                or not np.isfinite(shares).all()
-            ):
-                return np.full(1 + len(encoding.terms), np.nan)
-            slopes.append(
-                self._mean(table, name, high, shares) - self._mean(table, name, low, shares)
-            )
-        smooth = abs(slopes[0][0] - slopes[1][0]) <= 1e-3 * abs(slopes[0][0]) + 1e-7 / x.std()
-        return slopes[0] if smooth else slopes[0] * np.nan
-
-    def _mean(self, table: Table, name: str, column: Any, shares: Array) -> Array:
-        """The sum of shares * p and its gradient, with one column replaced."""
-        encoding: Any = self._predictor.encoding
-        changed = Table(
-            {
-                s: table.column(s) if is_text(table.column(s)) else table.series(s)
-                for s in encoding.sources
-            }
-            | {name: column},
-            table.rows,
+    def _of_source(self, encoding: TableEncoding, k: int, name: str) -> Iterator[Margin]:
+        source = next(
+            node
+            for variable in encoding.variables
+            for node in nodes(variable.expression)
+            if isinstance(node, Source) and node.name == name
         )
-        design: Design = encoding.design(changed)
-        part = self._predictor.part(design, self._data.outcome.offset)
-        p = self._predictor.outputs(part, probability=True)
-        weighted = shares * p
-        return np.concatenate([[weighted.sum()], part.transposed(weighted * (1 - p))[design.slots]])
+        column = source.read(self._data.table)  # type: ignore[arg-type]
+        terms = [term for effect in encoding.effects_of(name) for term in effect.terms]
+        is_plain = terms == [name] and self._predictor.offset != name
+        if levels := _levels(encoding, name, column, source.kind or Kind.of(column)):
+            base = self._mean(encoding, name, levels[0])
+            for level in levels[1:]:
+                changed = self._mean(encoding, name, level)
+                yield self._change(f"{name}[T.{level}]", base, changed, terms)
+        elif (flag := self._is_flag(k, column)) and not (is_plain and name not in self._separated):
+            yield self._change(name, *(self._mean(encoding, name, v) for v in (0, 1)), terms)
+        elif is_plain:
+            yield self._of_term(self._terms.index(name), column, flag)
+        else:
+            yield self._slope(encoding, name, terms)
+
+    def _is_flag(self, k: int, column: Column | Scattered) -> bool:
+        """Where the fit did not record it, the rows at hand must show both values."""
+        if (flags := self._predictor.encoding.flags) is not None:
+            return k in flags and is_flag(column)
+        return is_flag(column) and 0 < np.count_nonzero(column.values) < column.rows
+
+    def _of_term(self, j: int, column: Column | Scattered, flag: bool) -> Margin:
+        """Of a column that is one term, and nothing else."""
+        name, coef = self._terms[j], self._predictor.coef[j]
+        if name in self._aliased or name in self._separated:
+            return self._unknown(name)
+        if not flag:
+            density, gradient = self._density.sum(), coef * self._bend_gradient
+            gradient[j] += density
+            return Margin(name, coef * density, gradient, [name])
+        x = (column.dense() if isinstance(column, Scattered) else column).numbers()
+        off, on = (self._sigmoid(self._log_odds + coef * np.subtract(v, x)) for v in (0.0, 1.0))
+        density = self._shares * on * (1 - on)
+        gradient = self._sums(self._part, density - self._shares * off * (1 - off))
+        gradient[j] = density.sum()
+        return Margin(name, self._shares @ (on - off), gradient, [name])
+
+    def _change(self, name: str, base: _Mean, changed: _Mean, terms: list[str]) -> Margin:
+        gradient = changed.gradient - base.gradient
+        moved = {term for term, slope in zip(self._terms, gradient, strict=True) if slope}
+        if not np.array_equal(base.certain, changed.certain):  # It rests on an infinite estimate.
+            gradient *= np.nan
+        return Margin(name, changed.value - base.value, gradient, [t for t in terms if t in moved])
+
+    def _mean(self, encoding: TableEncoding, name: str, level: Any) -> _Mean:
+        rows, offset = self._data.design.rows, self._data.outcome.offset
+        column = Column(f"column {name!r}", np.broadcast_to(np.int8(0), rows), [level])
+        number = Column(column.name, np.broadcast_to(level, rows))
+        table = self._data.table.replaced(name, column if isinstance(level, str) else number)  # type: ignore[union-attr]
+        values = [
+            value_of(v, column if v.is_column and v.levels else v.evaluate(table))
+            if name in v.sources
+            else value
+            for v, value in zip(encoding.variables, self._values, strict=True)
+        ]
+        design = assemble(encoding.effects, values, rows, encoding.intercept)
+        part = self._predictor.part(
+            design, number.numbers() if self._predictor.offset == name else offset
+        )
+        log_odds = self._predictor.outputs(part, probability=False)
+        p = self._sigmoid(log_odds)
+        certain = np.where(np.isinf(log_odds), log_odds, 0) if self._separated else np.zeros(0)
+        return _Mean(self._shares @ p, self._sums(part, self._shares * p * (1 - p)), certain)
+
+    def _slope(self, encoding: TableEncoding, name: str, terms: list[str]) -> Margin:
+        """By the product rule: for each variable that moves, a design with its slope instead."""
+        rows, coef = self._data.design.rows, self._predictor.coef
+        numeric = {
+            term
+            for effect in encoding.effects_of(name)
+            for term in effect.terms
+            if all(coding.values is None for coding in effect.codings)
+        }
+        if self._aliased.intersection(terms) or self._separated & numeric:
+            return self._unknown(name)
+        moves = np.full(rows, float(self._predictor.offset == name))  # The log-odds' slope.
+        gradient = np.zeros(len(coef))
+        for k, variable in enumerate(encoding.variables):
+            if name not in variable.sources:
+                continue
+            slope = differentiate(variable.expression, self._data.table, repr(variable.name), name)[
+                1
+            ]  # type: ignore[arg-type]
+            if slope is None or variable.levels:  # The column is cut into steps or groups.
+                return self._unknown(name)
+            values = list(self._values)
+            values[k] = [
+                np.broadcast_to(s, rows) for s in (slope if isinstance(slope, list) else [slope])
+            ]
+            part = self._predictor.part(
+                assemble(encoding.effects, values, rows, encoding.intercept), None
+            )
+            has_it = [False] * encoding.intercept + [
+                any(coding.variable == k for coding in effect.codings)
+                for effect in encoding.effects
+                for _ in effect.terms
+            ]
+            moves += part.product(part.design.in_slots(coef * has_it))
+            gradient += np.where(has_it, self._sums(part, self._density), 0)
+        if not np.isfinite(moves).all():
+            return self._unknown(name)
+        gradient += self._sums(self._part, self._bend * moves)
+        if self._separated.intersection(terms):
+            gradient *= np.nan
+        return Margin(name, self._density @ moves, gradient, terms)
+
+    @cached_property
+    def _values(self) -> list[Value]:
+        encoding: Any = self._predictor.encoding
+        return [value_of(v, v.evaluate(self._data.table)) for v in encoding.variables]
+
+    @cached_property
+    def _bend_gradient(self) -> Array:
+        return self._sums(self._part, self._bend)
+
+    def _unknown(self, name: str) -> Margin:
+        return Margin(name, np.nan, np.full(len(self._terms), np.nan), [])
+
+    def _sums(self, part: Part, values: Array) -> Array:
+        """X' v, by term."""
+        return part.transposed(values)[part.design.slots]
+
+    def _sigmoid(self, log_odds: Array) -> Array:
+        engine, out = self._part.engine, np.empty(len(log_odds))
+        engine.module.sigmoid(log_odds, out, engine.threads)
+        return out
 
 
-def _levels(table: Table, name: str, variables: list[Variable]) -> list[Any]:
-    """Those of a column that is not a quantity."""
-    column = table.column(name)
-    if known := next((v.levels for v in variables if v.levels and not v.expression), None):
-        return list(known)
-    if is_text(column):
-        return categories_of(Variable(name, (name,)), column).sorted_levels(name)
-    return [False, True] if not isinstance(column, Categories) and column.dtype == bool else []
-
-
-def _reference_first(
-    levels: list[Any], encoding: TableEncoding, variables: list[Variable]
-) -> list[Any]:
-    """The reference is the level that a coding gives no value."""
-    for coding in (coding for effect in encoding.effects for coding in effect.codings):
+def _levels(encoding: TableEncoding, name: str, column: Any, kind: Kind) -> list[Any]:
+    """Those of a column that is not a quantity. The first is the reference: the level that a
+    coding gives no value."""
+    for coding in (coding for effect in encoding.effects_of(name) for coding in effect.codings):
         variable = encoding.variables[coding.variable]
-        if variable in variables and not variable.expression and coding.values is not None:
-            first = int(coding.values.any(axis=1).argmin())
+        if variable.is_column and variable.sources == (name,) and coding.values is not None:
+            levels, first = variable.levels or (), int(coding.values.any(axis=1).argmin())
             return [levels[first], *levels[:first], *levels[first + 1 :]]
-    return levels
-
-
-def _is_stepped(encoding: TableEncoding, variable: Variable, table: Table) -> bool:
-    if variable.levels or not (variable.expression and encoding.evaluator):
-        return bool(variable.levels)
-    return getattr(encoding.evaluator(variable, table), "dtype", None) == np.bool_
+    if isinstance(column, Column) and column.levels is not None:
+        return as_levels(column.take(column.values >= 0)).sorted_levels()
+    return [False, True] if kind.type == "b1" else []

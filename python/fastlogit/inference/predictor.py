@@ -9,18 +9,18 @@ import numpy as np
 from fastlogit.backends import choose_engine
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
-from fastlogit.data.arrays import require, require_finite
-from fastlogit.data.columns import as_series
+from fastlogit.data.arrays import BadRow, require_finite
+from fastlogit.data.columns import Column
 from fastlogit.data.design import Design
 from fastlogit.data.encoding import Encoding, TableEncoding
+from fastlogit.data.libraries import read_column
 from fastlogit.data.outcome import Outcome
-from fastlogit.data.table import numbers_of, per_row, require_same_index
+from fastlogit.data.selection import Selection
+from fastlogit.data.table import Table, is_table, require_same_index
 from fastlogit.solvers.rows import Part
 from fastlogit.solvers.separation import Boundary
 
 _NO_OUTCOME = np.zeros(0, bool)
-# The complete rows, every row's offset, and which rows are complete if not all.
-_Read = tuple[Design, Array | None, Array | None]
 
 
 class Placement(NamedTuple):
@@ -37,15 +37,22 @@ class Predictor:
     encoding: Encoding
     coef: Array  # Finite: the limit fit, with zero for an aliased term. One row a class if many.
     boundaries: tuple[Boundary, ...] = ()
+    # Beyond it lie the rows whose log-odds depend on which collinear term was left out.
+    undetermined: Boundary | None = None
     offset: str | bool = False  # The column that holds it, or whether one must be given.
     drops_missing: bool = False
     placement: Placement = Placement()  # noqa: RUF009
 
+    @property
+    def may_give_nan(self) -> bool:
+        return self.drops_missing or self.undetermined is not None
+
     def predict(self, X: Any, offset: Any, probability: bool) -> Array:
         return self.by_row(X, offset, lambda part: self.outputs(part, probability))
 
-    def interval(self, X: Any, offset: Any, root: Array, z: float) -> Array:
-        """A row on a separated side gets [0, 1], since its standard error has no bound."""
+    def interval(self, X: Any, offset: Any, root: Array, z: float, blind: Array) -> Array:
+        """A row on a separated side gets [0, 1], since its standard error has no bound. One
+        that uses a `blind` term, whose error is unknown, gets NaN."""
 
         def compute(part: Part) -> Array:
             log_odds = self.outputs(part, probability=False)
@@ -58,6 +65,9 @@ class Predictor:
             bounds = np.empty((len(margin), 2))
             np.subtract(log_odds, margin, out=bounds[:, 0])
             np.add(log_odds, margin, out=bounds[:, 1])
+            if blind.any():
+                mixture = blind * (1 + np.random.default_rng(0).random(len(blind)))
+                bounds[part.product(part.design.in_slots(mixture)) != 0] = np.nan
             if (unbounded := np.isinf(log_odds)).any():
                 bounds[unbounded] = -np.inf, np.inf
             part.engine.module.sigmoid(bounds.ravel(), bounds.ravel(), part.engine.threads)
@@ -67,18 +77,19 @@ class Predictor:
 
     def by_row(self, X: Any, offset: Any, compute: Callable[[Part], Array]) -> Array:
         """Computes on the complete rows. Others raise, or give NaN after `missing="drop"`."""
-        if offset is not None:
-            require_same_index({"X": X, "offset": offset})
-        if isinstance(self.encoding, TableEncoding):
-            design, offset, kept = self._read_table(self.encoding, X, offset)
-        else:
-            design, offset, kept = self._read_matrix(X, offset)
-        if kept is None:
-            return compute(self.part(design, offset))
-        found = compute(self.part(design, None if offset is None else offset[kept]))
-        values = np.full((len(kept), *found.shape[1:]), np.nan)
-        values[kept] = found
-        return values
+        encoding = self.encoding
+        given = encoding.table(X) if isinstance(encoding, TableEncoding) else encoding.design(X)
+        selection = Selection(given.rows, self._offset(X, given, offset), self.drops_missing)
+        try:
+            if isinstance(encoding, TableEncoding):
+                design = selection.design(encoding, given)  # type: ignore[arg-type]
+            else:
+                design = selection.of_matrix(given)  # type: ignore[arg-type]
+            if column := selection.beside.get("offset"):
+                require_finite(offset := column.numbers(), column.name)
+            return selection.spread(compute(self.part(design, offset)))
+        except BadRow as error:
+            raise error.among(selection.kept) from None
 
     def part(self, design: Design, offset: Array | None) -> Part:
         outcome = Outcome(_NO_OUTCOME, None, offset)
@@ -97,47 +108,30 @@ class Predictor:
             side = part.product(design.in_slots(direction))
             values[side > tolerance] = 1 if probability else np.inf
             values[side < -tolerance] = 0 if probability else -np.inf
+        if self.undetermined:
+            direction, tolerance = self.undetermined
+            values[np.abs(part.product(design.in_slots(direction))) > tolerance] = np.nan
         return values
 
-    def _read_table(self, encoding: TableEncoding, X: Any, offset: Any) -> _Read:
-        table = encoding.table(X)
+    def _offset(self, X: Any, given: Table | Design, offset: Any) -> dict[str, Column]:
         if offset is None and isinstance(self.offset, str):
             offset = self.offset
-        offset = self._offset(
-            table.series(offset) if isinstance(offset, str) else offset, table.rows
-        )
-        kept = self._kept(lambda: table.incomplete_rows(encoding.sources), offset)
-        complete = table if kept is None else table.select(encoding.sources, np.flatnonzero(kept))
-        return encoding.design(complete), offset, kept
-
-    def _read_matrix(self, X: Any, offset: Any) -> _Read:
-        design = self.encoding.design(X)
-        offset = self._offset(offset, design.rows)
-        kept = self._kept(design.incomplete_rows, offset)
-        return design if kept is None else design.take(np.flatnonzero(kept)), offset, kept
-
-    def _offset(self, offset: Any, rows: int) -> Array | None:
         if offset is None:
             if self.offset:
                 raise ValueError("the model was fitted with an offset: pass offset= for these rows")
-            return None
+            return {}
         if self.coef.ndim == 2:
             raise ValueError("offset does not apply to a multinomial model")
-        series = as_series(offset, "offset")
-        if isinstance(series, np.ndarray) and series.ndim == 0:
-            series = np.broadcast_to(series, rows)
-        values = numbers_of(per_row(series, "offset", rows), "offset")
-        if self.drops_missing:
-            require(~np.isinf(values), values, "offset", "has an infinite value")
-        else:
-            require_finite(values, "offset")
-        return values
-
-    def _kept(self, incomplete: Callable[[], Array], offset: Array | None) -> Array | None:
-        if not self.drops_missing:
-            return None
-        absent = incomplete() if offset is None else incomplete() | np.isnan(offset)
-        return ~absent if absent.any() else None
+        if isinstance(offset, str):
+            if not is_table(X):
+                raise ValueError(
+                    f"X is not a data frame, so pass the values of {offset!r} as offset="
+                )
+            return {"offset": (given if isinstance(given, Table) else Table.of(X)).column(offset)}
+        require_same_index({"X": X, "offset": offset})
+        if np.isscalar(offset) or getattr(offset, "ndim", None) == 0:
+            offset = np.broadcast_to(offset, given.rows)
+        return {"offset": read_column(offset, "offset", given.rows)}
 
 
 def reported(coef: Array, multinomial: bool) -> Array:

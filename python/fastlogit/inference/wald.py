@@ -48,6 +48,8 @@ def wald_test(fit: Fit, root: Array, hypothesis: Any) -> Test:
     if (unusable := contrasts.any(axis=0) & ~np.isfinite(coef)).any():
         names = listing(fit.terms[j % len(fit.terms)] for j in np.flatnonzero(unusable))
         raise ValueError(f"a Wald test needs finite estimates, which {names} lack. Use lr_test")
+    if fit._covariance and (contrasts.any(axis=0).reshape(fit.coef.shape) & fit._blind()).any():
+        raise ValueError(f"this hypothesis cannot be tested. {fit._covariance.why_blind()}")
     spread = contrasts @ root
     lengths = np.linalg.norm(spread, axis=1)[:, None]
     if not (lengths > 0).all():
@@ -82,6 +84,7 @@ def lr_test(small: Fit, large: Fit) -> Test:
         method, kind = fit._method, fit._covariance and fit._covariance.kind
         if method.penalised or method.firth:
             raise ValueError("lr_test does not hold for a penalised fit, Firth's included")
+        method.require_weight_type("lr_test")
         if method.weight_type == "sampling" or kind not in (None, "model"):
             raise ValueError(
                 "lr_test assumes the model's own variance, so it does not hold with sampling "
@@ -89,7 +92,9 @@ def lr_test(small: Fit, large: Fit) -> Test:
             )
         if not fit.converged:
             raise ValueError("lr_test needs fits that have converged")
-    if small.n_obs != large.n_obs or small._statistics.fingerprint != large._statistics.fingerprint:
+    a, b = small._statistics, large._statistics
+    labels = {a.label_fingerprint, b.label_fingerprint} - {None}
+    if a.n_obs != b.n_obs or a.fingerprint != b.fingerprint or len(labels) > 1:
         raise ValueError(
             f"the fits have different rows ({small.n_obs:,} and {large.n_obs:,} observations), or "
             "differ in row order, response or weights. Drop incomplete rows before both fits"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from fastlogit.backends import Engine
 from fastlogit.backends.blas import serial_blas
 from fastlogit.backends.contract import Scaling
 from fastlogit.common import Array
-from fastlogit.data.arrays import NoRows
-from fastlogit.data.columns import Categories
-from fastlogit.data.dataset import Dataset, read_dataset
+from fastlogit.data.arrays import BadRow, NoRows
+from fastlogit.data.dataset import Options, Reading
+from fastlogit.data.encoding import Encoding
+from fastlogit.data.fingerprint import Trace
+from fastlogit.data.labels import Classes
 from fastlogit.data.outcome import totals
 from fastlogit.data.sparse import better_dense, with_dense
-from fastlogit.data.table import Table
 from fastlogit.parts.sources import Chunk, Source, source_of
 from fastlogit.parts.survey import Survey
 from fastlogit.progress import Progress
@@ -25,30 +27,30 @@ from fastlogit.solvers.problem import Problem
 from fastlogit.solvers.rows import Known, Part, add
 from fastlogit.solvers.task import Settings
 
-_BESIDE = ("weights", "trials", "offset")
-
 
 @dataclass(frozen=True)
 class _Reader:
     """From a chunk to a part. This is all that travels to a worker, beside the coefficients."""
 
     formula: str | None
-    options: dict[str, Any]
+    options: Options
+    encoding: Encoding
+    classes: Classes
     engine: Engine
-    scaling: Scaling | None = None
-    dense: Any = ()  # The columns of a sparse matrix that the sample holds densely.
+    scaling: Scaling
+    dense: Array  # The columns of a sparse matrix that the sample holds densely.
 
-    def dataset(self, chunk: Chunk) -> Dataset:
-        beside = dict(chunk.beside)
-        X, y = (self.formula, chunk.X) if self.formula else (chunk.X, beside.pop("y", None))
-        return read_dataset(X, y, **beside, **self.options)
-
-    def __call__(self, chunk: Chunk) -> Part | None:
+    def run[T](self, function: Callable[[Part], T], chunk: Chunk) -> T | None:
+        arguments = chunk.arguments(self.formula, self.options)
         try:
-            data = self.dataset(chunk)
+            data = Reading(*arguments, self.encoding, in_parts=True).dataset(self.classes)
         except NoRows:
             return None
-        return Part(with_dense(data.design, self.dense), data.outcome, self.engine, self.scaling)
+        part = Part(with_dense(data.design, self.dense), data.outcome, self.engine, self.scaling)
+        try:
+            return function(part)
+        except BadRow as error:
+            raise error.among(data.kept) from None
 
 
 @dataclass(frozen=True)
@@ -66,19 +68,18 @@ class Parts:
         )
 
     def total[T](self, function: Callable[[Part], T], combine: Callable[[T, T], T] = add) -> T:
-        reader = self.reader
         steps = self.steps
         checked = self.source.count is None
 
-        def visit(chunk: Chunk) -> Any:
-            if (part := reader(chunk)) is None:
-                return None
+        def visit(part: Part) -> Any:
             signature = _signature(part) if checked else np.zeros(3)
             for step in steps:
                 part = step(part)
             return function(part), signature
 
-        found = self.source.total(visit, lambda a, b: (combine(a[0], b[0]), a[1] + b[1]))
+        found = self.source.total(
+            partial(self.reader.run, visit), lambda a, b: (combine(a[0], b[0]), a[1] + b[1])
+        )
         if not self._first_signature and found:
             self._first_signature.append(found[1])
         if (
@@ -98,30 +99,6 @@ def _signature(part: Part) -> Array:
     return np.array([len(values), values.sum(), np.abs(values).sum()])
 
 
-def require_row_by_row(encoding: Any, table: Table) -> None:
-    """A transform that looks at other rows, as for a mean or knots, would differ between parts."""
-    for variable in (v for v in encoding.variables if v.expression):
-
-        def first_values(count: int, variable: Any = variable) -> Array:
-            fresh = replace(encoding.evaluator, state={})
-            found = fresh(variable, table.select(variable.sources, slice(count)))
-            columns = found.values() if isinstance(found, dict) else [found]
-            return np.array(
-                [(c.decoded() if isinstance(c, Categories) else c)[:50] for c in columns], object
-            ).T
-
-        whole = first_values(table.rows)
-        try:
-            same = all(np.array_equal(first_values(n), whole[:n]) for n in (1, 50))
-        except ValueError:
-            same = False
-        if not same:
-            raise ValueError(
-                f"{variable.name!r} learns from all the rows at once, which data in parts cannot "
-                "give it. State its parameters, such as a mean or the knots and bounds"
-            )
-
-
 def changed_rows() -> ValueError:
     return ValueError(
         "the batches gave other rows on a later pass than on the first. make_iterator must start "
@@ -129,26 +106,22 @@ def changed_rows() -> ValueError:
     )
 
 
-def problem_in_parts(
-    X: Any, y: Any, engine: Engine, weight_type: str | None, bar: Progress, **options: Any
-) -> Problem:
+def problem_in_parts(X: Any, y: Any, options: Options, engine: Engine, bar: Progress) -> Problem:
     """Two passes: the survey, and the totals together with the sums at the sample's own fit."""
-    if options.pop("cluster") is not None:
+    if options.cluster is not None:
         raise ValueError("cluster needs the data in memory, because a group may span several parts")
-    formula = X if isinstance(X, str) else None
-    beside = {name: options.pop(name) for name in _BESIDE}
+    formula, beside = X if isinstance(X, str) else None, options.beside
     source = source_of(y, beside, bar) if formula else source_of(X, beside | {"y": y}, bar)
-    survey = Survey(formula, options["context"], options["missing"] == "drop", source.count or 1)
-    chunk, surveyed = survey.run(source)
-    data = _Reader(formula, options, engine).dataset(chunk)
-    if data.table:
-        require_row_by_row(data.encoding, data.table)
-    rough = Problem(data, engine, None)
+    options = replace(options, **dict.fromkeys(beside, "given by each chunk"))
+    found, surveyed = Survey(formula, options, source.count or 1).run(source)
+    with found.locating():
+        data = Reading(*found.chunk().arguments(formula, options), None, in_parts=True).dataset()
+    rough = Problem(data._replace(weighted=False), engine, None)
     sample = rough.rows.sample
-    options = options | {"known": data.encoding, "classes": data.classes}
     # Dask runs parts side by side, so each gets one thread.
     on_parts = engine._replace(threads=1) if source.count else engine
-    reader = _Reader(formula, options, on_parts, sample.scaling, better_dense(data.design))
+    dense = better_dense(data.design)
+    reader = _Reader(formula, options, data.encoding, data.classes, on_parts, sample.scaling, dense)
     rows = Parts(source, reader, sample)
     start = None
     if rough.size <= 2000:
@@ -158,21 +131,18 @@ def problem_in_parts(
             )
 
     def first_look(part: Part) -> Any:
-        if start is None:
-            return (totals(part.outcome), None, part.design.rows), 0.0
-        radius = part.kernel.longest_row()
-        return (totals(part.outcome), part.evaluate(start, True), part.design.rows), radius
+        at_start, radius = None, 0.0
+        if start is not None:
+            at_start, radius = part.evaluate(start, True), part.kernel.longest_row()
+        return (totals(part.outcome), at_start, part.design.rows), radius, Trace.of(part.outcome)
 
-    (sums, at_start, kept), radius = rows.total(
-        first_look, lambda a, b: (add(a[0], b[0]), max(a[1], b[1]))
+    (sums, at_start, used), radius, trace = rows.total(
+        first_look, lambda a, b: (add(a[0], b[0]), max(a[1], b[1]), a[2].followed_by(b[2]))
     )
-    if kept > surveyed.complete or (
-        kept < surveyed.complete and not data.weighted and "trials" not in chunk.beside
-    ):
+    if used > surveyed.used or (used < surveyed.used and not data.weighted):
         raise changed_rows()
     if start is not None:
         rows = replace(rows, known=Known(start, at_start, radius))
-    dropped = None if data.dropped is None else surveyed.rows - surveyed.complete
-    return Problem(
-        data._replace(dropped=dropped, table=None), engine, weight_type, in_parts=(rows, sums)
-    )
+    dropped = None if data.dropped is None else surveyed.dropped
+    data = data._replace(dropped=dropped, table=None, kept=None)
+    return Problem(data, engine, options.weight_type, in_parts=(rows, sums, trace))

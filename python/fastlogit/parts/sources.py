@@ -1,21 +1,59 @@
 """Where parts come from. Each source runs a function over its chunks and combines the results."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlogit.common import optional
-from fastlogit.data.table import is_table
+from fastlogit.data.arrays import BadRow
+from fastlogit.data.dataset import Options
+from fastlogit.data.table import Table, is_table
+from fastlogit.parts.pairing import paired_partitions
 from fastlogit.progress import Progress
 
 _FAN_IN = 16
 
 
+class Place(NamedTuple):
+    """Where a chunk lies, for a message."""
+
+    number: int = 0  # From 0.
+    first_row: int = -1  # Where that is known.
+
+    def locate(self, error: ValueError) -> ValueError:
+        name = f"batch {self.number + 1}" if self.first_row >= 0 else f"partition {self.number}"
+        if not isinstance(error, BadRow):
+            return ValueError(f"in {name}: {error}")
+        if self.first_row < 0:
+            return ValueError(f"{error.before} row {error.row} of {name}{error.after}")
+        row = f"row {self.first_row + error.row} (row {error.row} of {name})"
+        return ValueError(f"{error.before} {row}{error.after}")
+
+
 class Chunk(NamedTuple):
     X: Any
     beside: dict[str, Any]  # The response, weights and so on: values, or column names.
+    place: Place = Place()
+
+    def arguments(self, formula: str | None, options: Options) -> tuple[Any, Any, Options]:
+        """As a fit of this chunk alone would take them."""
+        beside = dict(self.beside)
+        if (y := beside.pop("y", None)) is None and not formula:
+            raise ValueError("give y as a column name, or let the batches be (X, y) pairs")
+        if y is not None and formula:
+            raise ValueError("a formula names the response, so a batch must be a frame, not a pair")
+        X, y = (formula, self.X) if formula else (self.X, y)
+        return X, y, replace(options, **beside)
+
+
+def _located[T](function: Callable[[Chunk], T], chunk: Chunk) -> T:
+    try:
+        return function(chunk)
+    except ValueError as error:
+        raise chunk.place.locate(error) from None
 
 
 class Batches:
@@ -42,43 +80,47 @@ class BatchSource:
 
     def chunks(self) -> Iterator[Chunk]:
         self._passes += 1
-        for number, batch in enumerate(self._batches.make_iterator(), start=1):
-            self._bar.note(f"pass {self._passes}, batch {number}")
+        first_row = 0
+        for number, batch in enumerate(self._batches.make_iterator()):
+            self._bar.note(f"pass {self._passes}, batch {number + 1}")
             if isinstance(batch, tuple) and len(batch) == 2:
-                yield Chunk(batch[0], self._beside | {"y": batch[1]})
+                if "y" in self._beside:
+                    raise ValueError("y is given twice: as a column name, and in each (X, y) pair")
+                X, beside = batch[0], self._beside | {"y": batch[1]}
             elif is_table(batch):
-                yield Chunk(batch, self._beside)
+                X, beside = batch, self._beside
             else:
                 raise ValueError(f"a batch must be a frame or an (X, y) pair, not {type(batch)}")
+            yield Chunk(X, beside, Place(number, first_row))
+            first_row += (
+                X.shape[0] if hasattr(X, "shape") else Table.of(X).rows if is_table(X) else len(X)
+            )
+
+    def each[T](self, function: Callable[[Chunk], T]) -> Iterator[T]:
+        return (_located(function, chunk) for chunk in self.chunks())
 
     def total[T](self, function: Callable[[Chunk], T], combine: Callable[[T, T], T]) -> T | None:
-        return _combined(combine, map(function, self.chunks()))
+        return _combined(combine, self.each(function))
 
 
 class DaskSource:
     def __init__(self, X: Any, beside: dict[str, Any], bar: Progress) -> None:
         self._bar, self._passes = bar, 0
         self._dask = optional("dask", "dask")
-        self.sizes = None
-        if hasattr(X, "chunks"):
-            X = X.rechunk({1: -1}) if X.ndim == 2 else X
-            self.sizes = X.chunks[0]
-        parts = list(np.ravel(X.to_delayed())) if self.sizes else X.to_delayed()
-        self.count = len(parts)
-        self._names = list(beside)
-        self._chunks = list(
-            zip(parts, *map(self._split, beside, beside.values(), strict=True), strict=True)
-        )
+        self._names, self._chunks, self.sizes = paired_partitions(X, beside)
+        self.count = len(self._chunks)
 
     def each(self, function: Callable[[Chunk], Any]) -> list[Any]:
         names = self._names
 
-        def fastlogit(X: Any, *beside: Any) -> Any:
+        def fastlogit(number: int, first: Any, *others: Any) -> Any:
             """Dask names the task after this. It is slow to find collections within a dict."""
-            return function(Chunk(X, dict(zip(names, beside, strict=True))))
+            X, *beside = *(first if isinstance(first, tuple) else [first]), *others
+            chunk = Chunk(X, dict(zip(names, beside, strict=True)), Place(number))
+            return _located(function, chunk)
 
         task = self._dask.delayed(fastlogit, pure=False)
-        return [task(*chunk) for chunk in self._chunks]
+        return [task(number, *chunk) for number, chunk in enumerate(self._chunks)]
 
     def total[T](self, function: Callable[[Chunk], T], combine: Callable[[T, T], T]) -> T | None:
         """In a tree, so that no one process receives every part's sums."""
@@ -89,20 +131,6 @@ class DaskSource:
         while len(level) > _FAN_IN:
             level = [merge(*level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
         return _in_halves(combine, self._dask.compute(*level))
-
-    def _split(self, name: str, value: Any) -> list[Any]:
-        if isinstance(value, str) or np.isscalar(value):
-            return [value] * self.count
-        if self.sizes and not np.isnan(self.sizes).any() and not hasattr(value, "divisions"):
-            value = optional("dask.array", "dask").asarray(value)
-            if value.shape[0] != sum(self.sizes):
-                raise ValueError(f"{name} has length {value.shape[0]}, but X has {sum(self.sizes)}")
-            value = value.rechunk({0: self.sizes})
-        if getattr(value, "npartitions", None) != self.count:
-            raise ValueError(f"{name} must be a column name, or be partitioned as X is")
-        return (
-            list(np.ravel(value.to_delayed())) if hasattr(value, "chunks") else value.to_delayed()
-        )
 
 
 Source = BatchSource | DaskSource
@@ -138,7 +166,7 @@ def map_rows(
         return compute(chunk.X, chunk.beside.get("offset"))
 
     if isinstance(source, BatchSource):
-        return np.concatenate([np.empty((0, *tail), dtype), *map(on_chunk, source.chunks())])
+        return np.concatenate([np.empty((0, *tail), dtype), *source.each(on_chunk)])
     array = optional("dask.array", "dask")
     lengths = zip(source.each(on_chunk), source.sizes or [np.nan] * source.count, strict=True)
     blocks = [array.from_delayed(task, (length, *tail), dtype) for task, length in lengths]

@@ -3,6 +3,8 @@
 Reading that sample like any data set then gives the classes and the encoding of the whole.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,216 +12,231 @@ import numpy as np
 lazy from scipy.sparse import vstack
 
 from fastlogit.common import Array
-from fastlogit.data.arrays import as_matrix
-from fastlogit.data.columns import (
-    Categories,
-    Column,
-    as_categories,
-    as_series,
-    is_text,
-    missing_values,
-    take_rows,
-)
-from fastlogit.data.encoding import matrix_design
-from fastlogit.data.formulas import Formula
+from fastlogit.data.arrays import BadRow, NoRows, as_matrix
+from fastlogit.data.columns import Column, Declared, Scattered, common_order
+from fastlogit.data.dataset import Options, Reading
+from fastlogit.data.kinds import Kind, is_empty
 from fastlogit.data.labels import MOST_CLASSES, zero_or_one
+from fastlogit.data.libraries import read_column, with_gaps
 from fastlogit.data.sparse import is_sparse
-from fastlogit.data.table import Table, is_table, per_row
-from fastlogit.parts.sources import Chunk, Source
+from fastlogit.data.table import Table, is_table
+from fastlogit.parts.sources import Chunk, Place, Source
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 100_000, 2_500_000
 _MOST_LEVELS = 200_000
 
+type Key = tuple[bool, str]  # Whether a column is one of X's, and its name.
+
+
+class Sample(NamedTuple):
+    """Rows as they were given, copied so that they keep no chunk alive."""
+
+    X: Any  # A matrix, or the names of a table's columns.
+    named: dict[str, str]  # The arguments that name a column.
+    columns: dict[Key, Column | Scattered]
+    origins: Array  # For each row, its chunk's place and its number within the chunk.
+
+    @property
+    def rows(self) -> int:
+        return len(self.origins)
+
+    def chunk(self) -> Chunk:
+        own = {name: column for (in_x, name), column in self.columns.items() if in_x}
+        beside = {name: column for (in_x, name), column in self.columns.items() if not in_x}
+        X = Table.of_columns(self.X, own, self.rows) if isinstance(self.X, list) else self.X
+        return Chunk(X, self.named | beside)
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Gives a bad row the number that the user knows it by."""
+        try:
+            yield
+        except BadRow as error:
+            *place, row = self.origins[error.row].tolist()
+            raise Place(*place).locate(BadRow(error.before, row, error.after)) from None
+
+    def take(self, rows: Array) -> Sample:
+        X = self.X if isinstance(self.X, list) else self.X[rows]
+        columns = {key: column.take(rows) for key, column in self.columns.items()}
+        return Sample(X, self.named, columns, self.origins[rows])
+
 
 class Counts(NamedTuple):
-    rows: int
-    complete: int
+    used: int
+    dropped: int
 
 
 class _Found(NamedTuple):
     counts: Counts
-    spread: Any = None  # A chunk of one row in `stride`.
+    spread: Any = None  # A sample of one row in `stride`.
     stride: int = 1
-    carriers: Any = None  # A chunk with a row for each label and level.
+    carriers: Any = None  # A sample with a row for each label and level.
+    orders: Any = None  # For each column, the ways in which the chunks list its categories.
 
 
 @dataclass(frozen=True)
 class Survey:
     formula: str | None
-    context: Any
-    drop: bool
+    options: Options
     shares: int  # How many chunks share the sample out, if that is known.
 
-    def run(self, source: Source) -> tuple[Chunk, Counts]:
+    def run(self, source: Source) -> tuple[Sample, Counts]:
         if (found := source.total(self._look, self._merge)) is None or not found.spread:
-            raise ValueError("X has no rows, or no complete ones")
-        return _joined(found.spread, found.carriers), found.counts
+            raise ValueError("X has no rows, or no complete ones with weight")
+        sample = _joined(found.spread, found.carriers)
+        for key, orders in found.orders.items():
+            column: Any = sample.columns[key]
+            if column.levels is not None:
+                orders |= {(level,) for level in column.used()}
+                sample.columns[key] = column.recoded(
+                    common_order(orders, column.declared, column.name)
+                )
+        return sample, found.counts
+
+    def _read(self, chunk: Chunk) -> Reading:
+        return Reading(*chunk.arguments(self.formula, self.options), None, in_parts=True)
 
     def _look(self, chunk: Chunk) -> _Found:
-        before = Table.of(chunk.X).rows if is_table(chunk.X) else np.shape(chunk.X)[0]
-        chunk = self._complete(chunk)
-        if (rows := _length(chunk)) == 0:
-            return _Found(Counts(before, 0))
+        chunk = chunk._replace(X=Table.of(chunk.X)) if is_table(chunk.X) else chunk
+        try:
+            reading = self._read(chunk)
+        except NoRows as error:
+            return _Found(Counts(0, error.dropped))
+        selection = reading.selection
+        counts = Counts(selection.rows, selection.dropped)
+        whole = _as_sample(chunk, reading)
+        used = np.arange(selection.given) if selection.kept is None else selection.kept
+        if not len(carriers := _carriers(reading)):
+            return _Found(counts)
         stride = 1
-        while rows * self.shares > stride * _room(chunk):
+        while len(used) * self.shares > stride * _room(whole):
             stride *= 2
-        return _Found(
-            Counts(before, rows),
-            _thinned(chunk, stride, rows),
-            stride,
-            self._carriers(chunk),
-        )
+        orders = {
+            key: {tuple(column.levels or ())}
+            for key, column in whole.columns.items()
+            if isinstance(column, Column) and column.declared >= Declared.LISTED
+        }
+
+        def taken(rows: Array) -> Sample:
+            origins = np.column_stack([np.tile(chunk.place, (len(rows), 1)), rows])
+            return whole.take(rows)._replace(origins=origins)
+
+        spread = taken(used[_thinned(len(used), stride, len(used))])
+        return _Found(counts, spread, stride, taken(used[carriers]), orders)
 
     def _merge(self, left: _Found, right: _Found) -> _Found:
         counts = Counts(*map(sum, zip(left.counts, right.counts, strict=True)))
         stride = max(left.stride, right.stride)
         if not (left.spread and right.spread):
             return (left if left.spread else right)._replace(counts=counts)
-        if _length(left.spread) + _length(right.spread) > 1.5 * _room(left.spread):
+        if left.spread.rows + right.spread.rows > 1.5 * _room(left.spread):
             stride *= 2
         thinned = [
             side.spread
             if side.stride == stride
-            else _thinned(side.spread, stride // side.stride, counts.rows)
+            else side.spread.take(_thinned(side.spread.rows, stride // side.stride, counts.used))
             for side in (left, right)
         ]
-        return _Found(
-            counts,
-            _joined(*thinned),
-            stride,
-            self._carriers(_joined(left.carriers, right.carriers)),
-        )
-
-    def _complete(self, chunk: Chunk) -> Chunk:
-        """With only the columns that the model uses, and without the rows that it drops."""
-        X = chunk.X
-        named = [value for value in chunk.beside.values() if isinstance(value, str)]
-        if is_table(X):
-            X = Table.of(X)
-            if X.rows == 0:
-                return Chunk(X, {})
-            names = [*self._formula(X, named).sources, *named] if self.formula else X.names
-            X = Table({name: X.series(name) for name in names}, X.rows)
-        else:
-            X = X.tocsr() if is_sparse(X) else as_matrix(X)
-        rows = _length(Chunk(X, {}))
-        beside = {
-            k: v if isinstance(v, str) else per_row(as_series(v, k), k, rows)
-            for k, v in chunk.beside.items()
+        carriers = _joined(left.carriers, right.carriers)
+        with carriers.locating():
+            carriers = carriers.take(_carriers(self._read(carriers.chunk())))
+        orders = {
+            key: left.orders.get(key, set()) | right.orders.get(key, set())
+            for key in left.orders | right.orders
         }
-        if not self.drop:
-            return Chunk(X, beside)
-        absent = (
-            X.incomplete_rows(X.names)
-            if isinstance(X, Table)
-            else matrix_design(X, True).incomplete_rows()
-        )
-        for value in beside.values():
-            absent |= False if isinstance(value, str) else missing_values(value)
-        return (
-            _taken(Chunk(X, beside), np.flatnonzero(~absent)) if absent.any() else Chunk(X, beside)
-        )
+        return _Found(counts, _joined(*thinned), stride, carriers, orders)
 
-    def _formula(self, table: Table, reserved: list[str]) -> Formula:
-        return Formula(self.formula or "", table, reserved, self.context)
 
-    def _carriers(self, chunk: Chunk) -> Chunk:
-        X, y, factors = chunk.X, chunk.beside.get("y"), list[Column]()
-        if self.formula:
-            formula = self._formula(X, [v for v in chunk.beside.values() if isinstance(v, str)])
-            y, factors = formula.response(X), formula.categorical_columns(X)
-        elif y is None:
-            raise ValueError("give y as a column name, or let the batches be (X, y) pairs")
-        elif isinstance(X, Table):
-            y = X.column(y) if isinstance(y, str) else y
-            factors = list(filter(is_text, map(X.column, X.names)))
-        rows = np.unique(
-            np.concatenate([_first_rows(y)[: MOST_CLASSES + 1], *map(_first_rows, factors)])
-        )
-        if len(rows) > _MOST_LEVELS:
-            raise ValueError(f"a column has over {_MOST_LEVELS:,} levels: is it an identifier?")
-        return _taken(chunk, rows)
+def _as_sample(chunk: Chunk, reading: Reading) -> Sample:
+    """Every row, of the columns that the model uses."""
+    X, rows = chunk.X, reading.selection.given
+    named = {name: value for name, value in chunk.beside.items() if isinstance(value, str)}
+    columns: dict[Key, Column | Scattered] = {
+        (False, name): read_column(value, name, rows)
+        for name, value in chunk.beside.items()
+        if name not in named
+    }
+    if isinstance(X, Table):
+        columns |= {(True, name): X.stored(name) for name in [*reading.sources, *named.values()]}
+    X = X.names if isinstance(X, Table) else X.tocsr() if is_sparse(X) else as_matrix(X)
+    return Sample(X, named, columns, np.broadcast_to(0, rows))
+
+
+def _carriers(reading: Reading) -> Array:
+    """Among the rows in use, one with weight for each label and level."""
+    beside = reading.selection.beside
+    y, rows = beside["y"], np.arange(reading.selection.rows)
+    factors = [item.value for item in reading.variables if item.is_factor]
+    factors = [column.dense() if isinstance(column, Scattered) else column for column in factors]
+    if "trials" in beside:  # Some row must show an event, and some row a non-event.
+        successes = y.numbers()
+        y = Column(y.name, (successes > 0) + 2 * (successes < beside["trials"].numbers()))
+    if counts := [beside[name].numbers() != 0 for name in ("weights", "trials") if name in beside]:
+        rows = np.flatnonzero(np.logical_and.reduce(counts))
+        y, factors = y.take(rows), [column.take(rows) for column in factors]
+    if not len(rows):
+        return rows
+    found = np.concatenate([_first_rows(y)[: MOST_CLASSES + 2], *map(_first_rows, factors)])
+    if len(found := np.unique(found)) > _MOST_LEVELS:
+        raise ValueError(f"a column has over {_MOST_LEVELS:,} levels: is it an identifier?")
+    return rows[found]
 
 
 def _first_rows(column: Column) -> Array:
-    """A row for each distinct value. A missing one counts, so that reading it raises the error."""
-    if (
-        isinstance(column, np.ndarray)
-        and column.dtype.kind in "biuf"
-        and (ones := zero_or_one(column)) is not None
-    ):
+    """A row for each distinct value."""
+    plain = column.levels is None and column.gaps is None and not column.is_time
+    if plain and (ones := zero_or_one(column.values)) is not None:
         return np.array([ones.argmin(), ones.argmax()])
-    found = as_categories(column, "a column")
-    rows = np.full(len(found.levels) + 1, -1)
-    rows[found.codes] = np.arange(len(found.codes))
+    if (absent := column.absent()) is not None:
+        return absent.argmax(keepdims=True)  # Reading it will raise the error.
+    found = column.coded()
+    rows = np.full(len(found.levels or ()), -1)
+    rows[found.values] = np.arange(found.rows)
     return rows[rows >= 0]
 
 
-def _length(chunk: Chunk) -> int:
-    return chunk.X.rows if isinstance(chunk.X, Table) else int(chunk.X.shape[0])
-
-
-def _room(chunk: Chunk) -> float:
-    X = chunk.X
-    width = len(X.names) if isinstance(X, Table) else X.size / max(X.shape[0], 1)
+def _room(sample: Sample) -> float:
+    X = sample.X
+    width = len(sample.columns) if isinstance(X, list) else X.size / max(X.shape[0], 1)
     return min(_SAMPLE_ROWS, _SAMPLE_VALUES / max(width, 1))
 
 
-def _thinned(chunk: Chunk, stride: int, seed: int) -> Chunk:
+def _thinned(rows: int, stride: int, seed: int) -> Array:
     """One row from each run of `stride`, at random, since the data may have a period."""
-    firsts = np.arange(0, rows := _length(chunk), stride)
-    within = np.random.default_rng(seed).integers(stride, size=len(firsts))
-    return _taken(chunk, np.minimum(firsts + within, rows - 1))
-
-
-def _taken(chunk: Chunk, rows: Array) -> Chunk:
-    """A copy, which does not keep the chunk alive."""
-    X = chunk.X
-    if isinstance(X, Table):
-        X = Table(
-            {name: take_rows(column := X.column(name), column, rows) for name in X.names}, len(rows)
-        )
-    else:
-        X = X[rows]
-    return Chunk(
-        X, {k: v if isinstance(v, str) else take_rows(v, v, rows) for k, v in chunk.beside.items()}
+    firsts = np.arange(0, rows, stride)
+    return np.minimum(
+        firsts + np.random.default_rng(seed).integers(stride, size=len(firsts)), rows - 1
     )
 
 
-def _joined(left: Chunk, right: Chunk) -> Chunk:
-    X: Any
-    rows = _length(left) + _length(right)
-    if isinstance(left.X, Table) != isinstance(right.X, Table):
+def _joined(left: Sample, right: Sample) -> Sample:
+    X = left.X
+    if isinstance(X, list) != isinstance(right.X, list):
         raise ValueError("some parts are data frames, and others are not")
-    if isinstance(left.X, Table):
-        X = Table(
-            {
-                name: _join(left.X.column(name), Table.of(right.X).column(name))
-                for name in left.X.names
-            },
-            rows,
-        )
-    elif left.X.shape[1] != right.X.shape[1]:
-        raise ValueError(f"one part has {left.X.shape[1]} columns, and another {right.X.shape[1]}")
-    elif is_sparse(left.X) != is_sparse(right.X):
-        raise ValueError("some parts are sparse matrices, and others are not")
-    elif is_sparse(left.X):
-        X = vstack([left.X, right.X], format="csr")
-    else:
-        X = np.concatenate([left.X, right.X])
-    return Chunk(
-        X,
-        {k: v if isinstance(v, str) else _join(v, right.beside[k]) for k, v in left.beside.items()},
-    )
+    if odd := left.columns.keys() ^ right.columns.keys():
+        raise ValueError(f"some parts have the column {odd.pop()[1]!r}, and others do not")
+    if not isinstance(X, list):
+        if X.shape[1] != right.X.shape[1]:
+            raise ValueError(f"one part has {X.shape[1]} columns, and another {right.X.shape[1]}")
+        if is_sparse(X) != is_sparse(right.X):
+            raise ValueError("some parts are sparse matrices, and others are not")
+        X = vstack([X, right.X], format="csr") if is_sparse(X) else np.concatenate([X, right.X])
+    columns = {key: _join(column, right.columns[key]) for key, column in left.columns.items()}
+    return Sample(X, left.named, columns, np.concatenate([left.origins, right.origins]))
 
 
-def _join(left: Column, right: Column) -> Column:
-    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
-        return np.concatenate([left, right])
-    left = as_categories(left, "a column")
-    right = as_categories(right, "a column")
-    position = {level: k for k, level in enumerate(dict.fromkeys([*left.levels, *right.levels]))}
-    moved = np.array([*(position[level] for level in right.levels), -1], np.int32)[right.codes]
-    codes = np.concatenate([left.codes.astype(np.int32), moved])
-    ordered = left.ordered and right.ordered and left.levels == right.levels
-    return Categories(codes, list(position), left.declared, ordered)
+def _join(left: Any, right: Any) -> Column | Scattered:
+    """A reader of files may give each part's column another type."""
+    kind = Kind.of(right if is_empty(left) else left)
+    left, right = kind.conform(left), kind.conform(right)
+    if isinstance(left, Scattered):
+        at, values = np.append(left.at, right.at + left.rows), np.append(left.values, right.values)
+        return Scattered(left.name, left.rows + right.rows, at, values)
+    if left.levels is not None or right.levels is not None:
+        sides = [with_gaps(side.coded(), side.absent()) for side in (left, right)]
+        levels = list(dict.fromkeys(level for side in sides for level in side.levels or ()))
+        codes = np.concatenate([side.recoded(levels).values for side in sides])
+        return Column(left.name, codes, levels, kind.declared)
+    gaps = [np.zeros(side.rows, bool) if side.gaps is None else side.gaps for side in (left, right)]
+    joined = Column(left.name, np.concatenate([left.values, right.values]), zone=left.zone)
+    return with_gaps(joined, np.concatenate(gaps) if any(g.any() for g in gaps) else None)

@@ -2,14 +2,18 @@
 
 import numpy as np
 
-from fastlogit.inference.covariance import covariance_root
+from fastlogit.data.outcome import UNSTATED
+from fastlogit.inference.covariance import estimate_covariance
 from fastlogit.inference.predictor import Placement, Predictor, reported
 from fastlogit.results.diagnosis import Diagnosis, diagnose
 from fastlogit.results.fit import Fit
 from fastlogit.results.record import Covariance, Descent, Method, Statistics
+from fastlogit.solvers.basis import outside_the_rows
 from fastlogit.solvers.optimum import Optimum
 from fastlogit.solvers.problem import Problem
+from fastlogit.solvers.separation import Boundary
 from fastlogit.solvers.task import Stop
+from fastlogit.warnings import CovarianceWarning
 
 
 def build_fit(
@@ -28,9 +32,18 @@ def build_fit(
     if blocks > 1:
         coef = coef.reshape(blocks, -1)
     rank = problem.size - len(found.aliased) * max(blocks - 1, 1)
-    if cov is not None:
-        root, clusters = covariance_root(problem, optimum, cov, rank)
-        covariance = Covariance(cov, to_user(root)[coef.shape[-1] * (blocks > 1) :], clusters)
+    if cov == UNSTATED:
+        covariance = Covariance(cov, np.zeros((problem.size, 0)), None)
+    elif cov is not None:
+        estimate = estimate_covariance(problem, optimum, cov, rank, method.firth)
+        root = to_user(estimate.root)[coef.shape[-1] * (blocks > 1) :]
+        terms = (data.encoding.terms[j] for j in estimate.blind)
+        blind = tuple(t for t in terms if t not in found.aliased and t not in found.separated)
+        covariance = Covariance(cov, root, estimate.clusters, blind)
+        # With a dummy for every cluster, nobody expects errors for those.
+        if blind and not estimate.absorbs_clusters:
+            warning = CovarianceWarning(covariance.why_blind())
+            found = found._replace(warnings=(*found.warnings, warning))
     statistics = Statistics(
         problem.n_obs,
         data.dropped or 0,
@@ -38,7 +51,7 @@ def build_fit(
         sums.log_binomial - loss,
         max(2 * (loss - sums.saturated_loss), 0.0),
         max(2 * (problem.baseline.loss - sums.saturated_loss), 0.0),
-        problem.fingerprint(),
+        *problem.fingerprint,
     )
     descent = Descent(
         converged,
@@ -49,8 +62,13 @@ def build_fit(
         else None,
     )
     offset = data.named.get("offset", data.outcome.offset is not None)
+    undetermined = None
+    if optimum.null:
+        direction, tolerance = outside_the_rows(problem.rows, optimum.null)
+        undetermined = Boundary(to_user(direction), tolerance)
+    drops = data.dropped is not None
     predictor = Predictor(
-        data.encoding, coef, found.boundaries, offset, data.dropped is not None, placement
+        data.encoding, coef, found.boundaries, undetermined, offset, drops, placement
     )
     return Fit(
         data.classes,

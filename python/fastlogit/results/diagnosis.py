@@ -51,7 +51,8 @@ def diagnose(optimum: Optimum, terms: tuple[str, ...]) -> Diagnosis:
         warnings.append(
             CollinearityWarning(
                 f"Collinear terms were left out, each a linear combination of earlier ones: "
-                f"{listing(aliased, 20)}. Their coefficients are NaN."
+                f"{listing(aliased, 20)}. Their coefficients are NaN, and so is the prediction for "
+                "a row that departs from the combination."
             )
         )
     if separated:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastlogit.common import Array, check_amount, frozen
 from fastlogit.data.dataset import is_in_parts
+from fastlogit.data.outcome import UNSTATED
 from fastlogit.inference import revisit, wald
 from fastlogit.inference.predictor import Predictor, labels, reported
 from fastlogit.parts.sources import map_rows
@@ -80,6 +81,7 @@ class Fit:
 
     @property
     def n_obs(self) -> float:
+        self._method.require_weight_type("n_obs")
         return self._statistics.n_obs
 
     @property
@@ -100,7 +102,7 @@ class Fit:
 
     @property
     def bic(self) -> float:
-        return self._criterion("bic", math.log(self.n_obs))
+        return self._criterion("bic", math.log(self._statistics.n_obs))
 
     @cached_property
     def cov(self) -> Array:
@@ -165,7 +167,7 @@ class Fit:
                 X,
                 offset,
                 lambda X, offset: self.predict(X, threshold, offset),
-                object if self._predictor.drops_missing else np.array(self.classes).dtype,
+                object if self._predictor.may_give_nan else np.array(self.classes).dtype,
                 (),
             )
         if self._multinomial:
@@ -178,7 +180,7 @@ class Fit:
         with np.errstate(divide="ignore"):
             cut = np.log(threshold) - np.log(1 - threshold)
         log_odds = self.decision_function(X, offset)
-        absent = np.isnan(log_odds) if self._predictor.drops_missing else None
+        absent = np.isnan(log_odds) if self._predictor.may_give_nan else None
         return labels(log_odds > cut, self.classes, absent)
 
     def predict_interval(self, X: Any, level: float = 0.95, offset: Any = None) -> Array:
@@ -186,7 +188,8 @@ class Fit:
         self._require_two_classes("predict_interval")
         if is_in_parts(X):
             return map_rows(X, offset, lambda X, o: self.predict_interval(X, level, o), float, (2,))
-        return self._predictor.interval(X, offset, self._finite_root(), wald.critical_value(level))
+        root, z = self._finite_root(), wald.critical_value(level)
+        return self._predictor.interval(X, offset, root, z, self._blind())
 
     def summary(self) -> Summary:
         """The model as text, which a notebook shows as a table."""
@@ -213,7 +216,7 @@ class Fit:
 
     def __repr__(self) -> str:
         outcome = "converged" if self.converged else "not converged"
-        return f"<Fit: {len(self.terms)} terms, {self.n_obs:,} observations, {outcome}>"
+        return f"<Fit: {len(self.terms)} terms, {self._statistics.n_obs:,} observations, {outcome}>"
 
     @property
     def _multinomial(self) -> bool:
@@ -226,16 +229,25 @@ class Fit:
     def _finite_root(self) -> Array:
         if self._covariance is None:
             raise ValueError(self._method.why_no_covariance())
+        if self._covariance.kind == UNSTATED:
+            self._method.require_weight_type("a standard error")
         return self._covariance.root
 
+    def _blind(self) -> Array:
+        """By term: whether the covariance cannot give its error."""
+        blind = set(self._covariance.blind if self._covariance else ())
+        return np.array([term in blind for term in self.terms] if blind else False)
+
     def _root(self) -> Array:
-        if not (self.aliased or self._separated):
-            return self._finite_root()
-        root = np.pad(self._finite_root(), ((0, 0), (0, 1)))
-        root[~np.isfinite(self.coef.ravel())] = np.nan
+        root = self._finite_root()
+        if not (self.aliased or self._separated or (self._covariance and self._covariance.blind)):
+            return root
+        root = np.pad(root, ((0, 0), (0, 1)))
+        root[np.ravel(~np.isfinite(self.coef) | self._blind())] = np.nan
         return root
 
     def _criterion(self, name: str, price: float) -> float:
+        self._method.require_weight_type(name)
         if self._method.weight_type == "sampling":
             raise ValueError(
                 f"{name} needs a true likelihood, which sampling weights do not give. If the "

@@ -1,54 +1,67 @@
 """The stored form of a `Fit`: plain values only, so that loading runs no code.
 
 Every later version must open what this one wrote. To change the layout, raise VERSION and have
-`load` upgrade the older state step by step; `tests/data/models_v1.json` holds the proof.
+`load` upgrade the older state step by step; the models in `tests/data/` hold the proof.
 """
 
 import math
+import zlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_origin
 
 import numpy as np
 
 from fastlogit import warnings
 from fastlogit.common import Array, listing
-from fastlogit.data.effects import Coding, Effect
-from fastlogit.data.encoding import Encoding, MatrixEncoding, TableEncoding, Variable
-from fastlogit.data.expressions import Expressions
+from fastlogit.data.encoding import MatrixEncoding
 from fastlogit.inference.predictor import Predictor
+from fastlogit.results import version_1
 from fastlogit.results.record import Covariance, Descent, Method, Statistics
+from fastlogit.results.stored_encoding import (
+    State,
+    check,
+    dump_encoding,
+    finite,
+    is_json,
+    load_encoding,
+    needs_pickle,
+)
 from fastlogit.solvers.separation import Boundary
 
-FORMAT, VERSION = "fastlogit.Fit", 1
-State = dict[str, Any]
+FORMAT, VERSION = "fastlogit.Fit", 2
 
 
 def dump(fit: Any, strict: bool) -> State:
     """Unless `strict`, the state may hold what only a pickle can: labels of any type, and the
-    functions and transform state of a formula."""
-    predictor = fit._predictor
-    covariance = fit._covariance
-    descent = fit._descent
-    if strict and not all(isinstance(label, (str, int, float)) for label in fit.classes):
+    code and functions of a formula."""
+    predictor, covariance, descent = fit._predictor, fit._covariance, fit._descent
+    if strict and not is_json(list(fit.classes)):
         raise ValueError(f"JSON cannot hold the labels {listing(fit.classes)}: pickle the model")
-    return {
+    if strict and (names := needs_pickle(predictor.encoding)):
+        raise ValueError(
+            f"JSON cannot hold {listing(names)}, and loading it runs no code. Pickle the model, "
+            "or compute those columns before fitting"
+        )
+    state = {
         "format": FORMAT,
         "version": VERSION,
         "classes": list(fit.classes),
-        "encoding": _dump_encoding(predictor.encoding, strict),
+        "encoding": dump_encoding(predictor.encoding),
         "coef": _listed(predictor.coef),
-        "boundaries": [[_listed(d), float(tolerance)] for d, tolerance in predictor.boundaries],
+        "boundaries": list(map(_dump_boundary, predictor.boundaries)),
+        "undetermined": predictor.undetermined and _dump_boundary(predictor.undetermined),
         "offset": predictor.offset,
         "drops_missing": predictor.drops_missing,
         "aliased": list(fit.aliased),
         "separated": fit.separated,
         "warnings": [[type(warning).__name__, str(warning)] for warning in fit.warnings],
-        "covariance": covariance and covariance._asdict() | {"root": _listed(covariance.root)},
-        "statistics": fit._statistics._asdict(),
-        "method": fit._method._asdict() | {"named": dict(fit._method.named)},
+        "covariance": covariance and _fields(covariance),
+        "statistics": _fields(fit._statistics),
+        "method": _fields(fit._method),
         "converged": descent.converged,
         "history": [None if values is None else _listed(values) for values in descent[1:]],
     }
+    return state | {"checksum": _checksum(state)}
 
 
 def load(state: Any, strict: bool) -> tuple[Any, ...]:
@@ -61,142 +74,96 @@ def load(state: Any, strict: bool) -> tuple[Any, ...]:
             f"reads up to version {VERSION}. Upgrade fastlogit"
         )
     try:
-        _check(version == VERSION, "version")
-        return _load(state, strict)
+        check(version in (1, VERSION), "version")
+        if version == 1:
+            return _load(version_1.upgraded(state), strict)
+        arguments = _load(state, strict)
+        if state["checksum"] != _checksum({k: v for k, v in state.items() if k != "checksum"}):
+            raise ValueError("its checksum shows that it was changed after it was stored")
+        return arguments
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"the stored model is damaged: {fault}") from error
 
 
 def _load(state: Mapping[str, Any], strict: bool) -> tuple[Any, ...]:
-    encoding = _load_encoding(state["encoding"], strict)
+    encoding = load_encoding(state["encoding"], strict)
     classes = tuple(state["classes"])
-    _check(isinstance(state["classes"], list) and len(set(classes)) == len(classes) >= 2, "classes")
-    method = _record(Method, state["method"])
-    terms = (
-        encoding.width + encoding.intercept
-        if isinstance(encoding, MatrixEncoding)
-        else len(encoding.terms)
-    )
+    distinct = len(set(classes) - {None}) == len(classes) >= 2
+    check(isinstance(state["classes"], list) and distinct, "classes")
+    is_matrix = isinstance(encoding, MatrixEncoding)  # Millions of names would be slow to make.
+    terms = encoding.width + encoding.intercept if is_matrix else len(encoding.terms)  # type: ignore[union-attr]
     several = np.ndim(state["coef"]) == 2
-    _check(several or len(classes) == 2, "classes")
+    check(several or len(classes) == 2, "classes")
     shape, stored = (
         ((len(classes) - 1, terms), (len(classes), terms)) if several else [(terms,)] * 2
     )
-    boundaries = [
-        Boundary(_finite(d, shape, "boundaries"), float(t)) for d, t in state["boundaries"]
-    ]
     offset, drops = state["offset"], state["drops_missing"]
-    _check(isinstance(offset, (str, bool)) and isinstance(drops, bool), "offset or drops_missing")
+    check(isinstance(offset, (str, bool)) and isinstance(drops, bool), "offset or drops_missing")
     predictor = Predictor(
-        encoding, _finite(state["coef"], stored, "coef"), tuple(boundaries), offset, drops
+        encoding,
+        finite(state["coef"], stored, "coef"),
+        tuple(_load_boundary(boundary, terms) for boundary in state["boundaries"]),
+        state["undetermined"] and _load_boundary(state["undetermined"], terms),
+        offset,
+        drops,
     )
-    aliased = tuple(state["aliased"])
-    separated = dict(state["separated"])
-    _check({*aliased, *separated} <= set(encoding.terms), "aliased or separated")
-    _check(set(separated.values()) <= {-1, 0, 1}, "separated")
+    aliased, separated = tuple(state["aliased"]), dict(state["separated"])
+    check(all(term in encoding.terms for term in (*aliased, *separated)), "aliased or separated")
+    check(set(separated.values()) <= {-1, 0, 1}, "separated")
+    check(bool(separated) == bool(predictor.boundaries), "separated or boundaries")
+    method = _record(Method, state["method"])
+    check(method.named.get("offset", offset is True) == offset, "offset")
     if (covariance := state["covariance"]) is not None:
         covariance = _record(Covariance, covariance | {"root": np.array(covariance["root"], float)})
-        _check(covariance.root.ndim == 2 and len(covariance.root) == math.prod(shape), "covariance")
-    loss, seconds, path = state["history"]
-    loss = np.array(loss, float)
-    seconds = np.array(seconds, float)
-    path = path and np.array(path, float)
-    _check(np.ndim(loss) == 1 and np.shape(loss) == np.shape(seconds), "history")
-    _check(path is None or path.shape == (*np.shape(loss), *shape), "history")
+        check(covariance.root.ndim == 2 and len(covariance.root) == math.prod(shape), "covariance")
+    loss, seconds, path = (None if v is None else np.array(v, float) for v in state["history"])
+    check(np.ndim(loss) == 1 and np.shape(loss) == np.shape(seconds), "history")
+    check(path is None or path.shape == (*np.shape(loss), *shape), "history")
     kinds = {kind.__name__: kind for kind in warnings.FitWarning.__subclasses__()}
+    found = tuple(kinds[kind](message) for kind, message in state["warnings"])
+    check(bool(aliased) == (warnings.CollinearityWarning in map(type, found)), "aliased")
+    descent = {"converged": state["converged"], "loss": loss, "seconds": seconds, "path": path}
+    statistics = _record(Statistics, state["statistics"])
     return (
         classes,
         aliased,
-        tuple(kinds[kind](message) for kind, message in state["warnings"]),
+        found,
         separated,
         predictor,
         covariance,
-        _record(Statistics, state["statistics"]),
+        statistics,
         method,
-        _record(
-            Descent,
-            {"converged": state["converged"], "loss": loss, "seconds": seconds, "path": path},
-        ),
+        _record(Descent, descent),
     )
 
 
-def _dump_encoding(encoding: Encoding, strict: bool) -> State:
-    if isinstance(encoding, MatrixEncoding):
-        return {"intercept": encoding.intercept, "width": encoding.width}
-    state: State = {
-        "intercept": encoding.intercept,
-        "variables": [
-            v._asdict() | {"sources": list(v.sources), "levels": v.levels and list(v.levels)}
-            for v in encoding.variables
-        ],
-        "effects": [
-            {"name": name, "terms": list(terms), "codings": list(map(_dump_coding, codings))}
-            for name, terms, codings in encoding.effects
-        ],
-    }
-    if encoding.evaluator is None:
-        return state
-    if strict:
-        code = listing(v.name for v in encoding.variables if v.expression)
-        raise ValueError(
-            f"the formula has code to evaluate ({code}), and loading JSON runs none. Pickle the "
-            "model, or compute those columns before fitting"
-        )
-    return state | {"expressions": vars(encoding.evaluator)}
+def _dump_boundary(boundary: Boundary) -> list[Any]:
+    return [_listed(boundary.direction), float(boundary.tolerance)]
 
 
-def _dump_coding(coding: Coding) -> State:
-    values = None if coding.values is None else coding.values.tolist()
-    return coding._asdict() | {"columns": coding.columns.tolist(), "values": values}
+def _load_boundary(state: Any, terms: int) -> Boundary:
+    direction, tolerance = state
+    return Boundary(finite(direction, (terms,), "boundaries"), float(tolerance))
 
 
-def _load_encoding(state: State, strict: bool) -> Encoding:
-    _check(isinstance(intercept := state["intercept"], bool), "intercept")
-    if "width" in state:
-        _check(isinstance(state["width"], int) and state["width"] >= 0, "width")
-        return MatrixEncoding(state["width"], intercept)
-    variables = tuple(
-        Variable(
-            v["name"], tuple(v["sources"]), v["expression"], v["levels"] and tuple(v["levels"])
-        )
-        for v in state["variables"]
-    )
-    has_code = any(v.expression is not None for v in variables)
-    _check(not (strict and has_code), "a formula that needs evaluating")
-    _check(all(v.expression or len(v.sources) == 1 for v in variables), "variables")
-    effects = []
-    for effect in state["effects"]:
-        codings = tuple(_load_coding(coding, variables) for coding in effect["codings"])
-        _check(
-            len(effect["terms"]) == math.prod(c.width for c in codings) and bool(codings), "terms"
-        )
-        effects.append(Effect(effect["name"], tuple(effect["terms"]), codings))
-    evaluator = Expressions(**state["expressions"]) if has_code else None
-    return TableEncoding(intercept, variables, tuple(effects), evaluator)
-
-
-def _load_coding(state: State, variables: tuple[Variable, ...]) -> Coding:
-    """The kernels trust these indices."""
-    variable, width = variables[state["variable"]], state["width"]
-    columns, values = np.array(state["columns"], int), state["values"]
-    if variable.levels is None:
-        _check(values is None and columns.shape == (width,), "codings")
-        _check(bool(variable.expression) or columns.tolist() == [0], "codings")
-    else:
-        values = _finite(values, (len(variable.levels), columns.shape[1]), "codings")
-        in_range = bool(((columns >= 0) & (columns < max(width, 1))).all())
-        _check(isinstance(width, int) and in_range and columns.shape == values.shape, "codings")
-    return Coding(state["variable"], width, columns, values)
+def _fields(record: Any) -> State:
+    copies: Any = {tuple: list, dict: dict, np.ndarray: _listed}
+    return {k: copies.get(type(v), lambda v: v)(v) for k, v in record._asdict().items()}
 
 
 def _record(kind: Any, fields: Mapping[str, Any]) -> Any:
     """A named tuple, with its plain fields checked against their annotations."""
-    record = kind(**fields)
+    record = kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})
     for name, annotation in kind.__annotations__.items():
         if "Array" not in str(annotation):
-            expected: Any = {float: (int, float), dict[str, str]: dict}.get(annotation, annotation)
-            _check(isinstance(getattr(record, name), expected), name)
+            outer = get_origin(annotation)
+            expected = (
+                outer
+                if outer in (dict, tuple)
+                else {float: int | float}.get(annotation, annotation)
+            )
+            check(isinstance(getattr(record, name), expected), name)
     return record
 
 
@@ -206,12 +173,27 @@ def _listed(array: Array) -> Any:
     return (array if finite.all() else np.where(finite, array, None)).tolist()  # type: ignore[call-overload]
 
 
-def _finite(values: Any, shape: tuple[int, ...], name: str) -> Array:
-    array = np.array(values, float)
-    _check(array.shape == shape and bool(np.isfinite(array).all()), name)
-    return array
-
-
-def _check(good: bool, name: str) -> None:
-    if not good:
-        raise ValueError(f"it has a bad value for {name}")
+def _checksum(value: Any, code: int = 0) -> int:
+    """The same after any store for JSON has reordered the keys or written 1.0 as 1. What only a
+    pickle can hold does not count."""
+    if isinstance(value, Mapping):
+        code = zlib.crc32(b"{", code)
+        if value.get("node") != "opaque":
+            for key in sorted(value, key=str):
+                code = _checksum(value[key], _checksum(key, code))
+        return code
+    if isinstance(value, list):
+        code = zlib.crc32(f"[{len(value)}".encode(), code)
+        if set(map(type, value)) <= {int, float}:
+            return zlib.crc32((np.array(value, float) + 0.0).astype("<f8").data, code)
+        for item in value:
+            code = _checksum(item, code)
+        return code
+    if isinstance(value, (int, float)) and not isinstance(value, bool):
+        return (
+            _checksum([value], code)
+            if type(value) in (int, float)
+            else _checksum(float(value), code)
+        )
+    text = f"{value!a}" if isinstance(value, str | bool | None) else "?"
+    return zlib.crc32(text.encode(), code)

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from fastlogit.common import Array, listing, optional
+from fastlogit.data.outcome import UNSTATED
 from fastlogit.inference.wald import wald_columns
+from fastlogit.results.record import STATE_WEIGHT_TYPE
 lazy from fastlogit.results.fit import Fit
 
 _MOST_ROWS = 2000
@@ -18,7 +20,7 @@ _HEADINGS = {"std_err": "std err", "p_value": "P>|z|", "ci_low": "2.5%", "ci_hig
 
 def table(fit: Fit, odds_ratios: bool, level: float) -> Any:
     pandas = optional("pandas", "formula")
-    columns = _columns(fit, level)
+    columns = _columns(fit, level, fit._covariance is not None)
     if odds_ratios:
         columns.pop("std_err", None)  # It is that of the log-odds.
         with np.errstate(over="ignore"):
@@ -32,11 +34,9 @@ def table(fit: Fit, odds_ratios: bool, level: float) -> Any:
     return pandas.DataFrame(columns, index=index)
 
 
-def _columns(fit: Fit, level: float = 0.95) -> dict[str, Array]:
+def _columns(fit: Fit, level: float, errors: bool) -> dict[str, Array]:
     coef = fit.coef.ravel()
-    return {"coef": coef} | (
-        wald_columns(coef, fit.std_err.ravel(), level) if fit._covariance else {}
-    )
+    return {"coef": coef} | (wald_columns(coef, fit.std_err.ravel(), level) if errors else {})
 
 
 class Summary(str):
@@ -47,6 +47,11 @@ class Summary(str):
     @classmethod
     def of(cls, fit: Fit) -> Summary:
         rows, notes = _rows(fit), [str(warning) for warning in fit.warnings]
+        covariance = fit._covariance
+        if covariance and covariance.blind and covariance.why_blind() not in notes:
+            notes.append(covariance.why_blind())
+        if covariance and covariance.kind == UNSTATED:
+            notes.append(f"Standard errors depend on what the weights mean. {STATE_WEIGHT_TYPE}")
         if hidden := fit.coef.size + 1 - len(rows):
             notes.insert(0, f"{hidden:,} further terms are not shown; table() has them all.")
         parts = (
@@ -74,10 +79,11 @@ def _facts(fit: Fit) -> dict[str, str]:
     facts = {"Formula": method.named["formula"]} if "formula" in method.named else {}
     facts |= {
         "Event": f"{listing(fit.classes[1:], 20)}, against {fit.classes[0]!r}",
-        "Observations": f"{fit.n_obs:,}"
+        "Observations": f"{fit._statistics.n_obs:,}"
+        + " rows" * (method.weight_type == UNSTATED)
         + f" ({dropped:,} incomplete rows dropped)" * (dropped > 0),
         "Weights": method.weight_type or "none",
-        "Covariance": covariance.kind if covariance else "none",
+        "Covariance": covariance.kind if covariance and covariance.kind != UNSTATED else "none",
         "Solver": f"{method.solver}, {outcome} after {fit.n_iter} iterations",
         "Log-likelihood": f"{fit.log_likelihood:,.3f}",
         "Deviance": f"{fit.deviance:,.3f} (null {fit.null_deviance:,.3f})",
@@ -88,14 +94,14 @@ def _facts(fit: Fit) -> dict[str, str]:
         facts["Penalty"] = (
             f"l1 = {method.l1:g}, l2 = {method.l2:g}; {np.count_nonzero(fit.coef):,} nonzero"
         )
-    elif method.weight_type != "sampling":
+    elif method.weight_type in (None, "frequency"):
         facts["AIC, BIC"] = f"{fit.aic:,.3f}, {fit.bic:,.3f}"
     return facts
 
 
 def _rows(fit: Fit) -> list[list[str]]:
     """The headings first. A very wide model shows its largest coefficients."""
-    columns = _columns(fit)
+    columns = _columns(fit, 0.95, bool(fit._covariance and fit._covariance.kind != UNSTATED))
     shown: Any = range(fit.coef.size)
     if len(shown) > _MOST_ROWS:
         shown = np.sort(np.argsort(-np.abs(columns["coef"]))[:50])

@@ -175,14 +175,7 @@ class LogisticRegression(linear_model.LogisticRegression):
         if not as_it_is and getattr(X, "dtype", None) == np.object_:
             options["dtype"] = np.float64
         X = validate_data(self, X, reset=reset, skip_check_array=as_it_is, **options)
-        # pandas' sparse columns stay sparse. A small frame is not worth the look at its types.
-        is_large_frame = hasattr(X, "iloc") and X.size > 100_000
-        if is_large_frame and all(getattr(kind, "fill_value", 1) == 0 for kind in X.dtypes):
-            X = X.sparse.to_coo()
-        design = matrix_design(X, intercept)
-        if (csr := design.csr) and not all(array.flags.aligned for array in csr):
-            return design._replace(csr=type(csr)(*(array.copy() for array in csr)))
-        return design
+        return matrix_design(X, intercept)
 
     def _keep(self, rows: Array) -> None:
         self.coef_ = rows[:, :-1].copy()

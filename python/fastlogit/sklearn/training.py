@@ -1,5 +1,6 @@
 """scikit-learn's conventions for labels, weights and coefficients, in fastlogit's terms."""
 
+import re
 import warnings
 from typing import Any
 
@@ -199,7 +200,8 @@ class Training:
                     if isinstance(warning, ConvergenceWarning)
                     else type(warning)
                 )
-                warnings.warn(str(warning).replace("are NaN", "are 0"), kind, stacklevel=5)
+                message = re.sub("are NaN.*", "are 0.", str(warning))
+                warnings.warn(message, kind, stacklevel=5)
             coef = optimum.far_along(CERTAIN)
         if not optimum.penalised:
             coef = sample.centred(coef)

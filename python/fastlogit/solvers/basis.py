@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from fastlogit.common import Array
-from fastlogit.solvers.rows import Part, Rows
+from fastlogit.solvers.rows import Part, Rows, sums_of_squares
 
 # A column is suspect when the earlier ones explain all but this share of its squares, allowing for
 # the size of its coefficients on them.
@@ -40,12 +40,16 @@ class Basis:
         self.rows = self.source
 
     @property
+    def left_out(self) -> tuple[int, ...]:
+        """The columns of `rows` that take no coefficient."""
+        return tuple(map(self._shifted, (*self.fixed, *self.null, *self.replaced)))
+
+    @property
     def held(self) -> tuple[int, ...]:
-        """The slots of `rows` that take no coefficient."""
-        slots = [*map(self._shifted, (*self.fixed, *self.null, *self.replaced))]
-        sample = self.rows.sample
+        """Their slots in every class."""
+        slots, sample = self.left_out, self.rows.sample
         if sample.blocks == 1:
-            return tuple(slots)
+            return slots
         size = sample.design.size  # The first class is the reference.
         return (
             *range(size),
@@ -126,6 +130,28 @@ def find_basis(
         basis._rebuild()
         gram = _gram(basis.rows)
     return basis
+
+
+def outside_the_rows(rows: Rows, null: list[Array]) -> tuple[Array, float]:
+    """A direction v and a tolerance, such that |x'v| is above it where a new row x is no
+    combination of these rows, as in an empty cell of an interaction. The log-odds of such a row
+    depend on which term was left out. One random mixture stands for all the null vectors."""
+    design, (centre, scale) = rows.sample.design, rows.sample.scaling
+    squares = sums_of_squares(rows)
+    # A dense column may come back rounded to float32. Dummies are exact.
+    rounding = np.where(design.is_dense | bool(design.csr), 1e-6, 1e-10)
+    rounding *= np.sqrt(squares / squares[0]) + np.abs(centre / scale)
+    shares = 1 + np.random.default_rng(0).random(len(null))
+    direction = sum(
+        s * v / max(1e6 * np.abs(v) @ rounding, 1) for s, v in zip(shares, null, strict=True)
+    )
+
+    def largest(part: Part) -> float:
+        weights = part.outcome.weights
+        used = True if weights is None else weights > 0
+        return float(np.abs(part.product(direction)).max(initial=0, where=used))
+
+    return direction, max(10 * rows.total(largest, max), np.abs(direction) @ rounding)
 
 
 def _gram(rows: Rows) -> Array:

@@ -21,6 +21,8 @@ from fastlogit.solvers.task import Baseline, Run, Settings, Stop, Summary
 
 
 class FirthObjective(Objective):
+    unit = 1.0  # The weight of one observation, which sets the strength of the prior.
+
     def sums(self, coef: Array, hessian: bool) -> Sums:
         loss, gradient, information = evaluate(self.rows, coef, True)
         self.hold(information)
@@ -29,8 +31,12 @@ class FirthObjective(Objective):
         factor = Cholesky(information, 1e-14)
         inverse = factor.inverse()
         inverse[list(self.settings.held)] = 0
-        pull, curvature = self.rows.total(partial(_prior_sums, coef, inverse, hessian))
-        return Sums(loss - factor.log_determinant() / 2, gradient + pull, information + curvature)
+        pull, curvature = self.rows.total(partial(_prior_sums, coef, self.unit * inverse, hessian))
+        return Sums(
+            loss - self.unit * factor.log_determinant() / 2,
+            gradient + pull,
+            information + curvature,
+        )
 
 
 def _prior_sums(
@@ -49,10 +55,11 @@ def _prior_sums(
     return part.transposed(p), part.gram(variance * leverage) if worth_it else 0.0
 
 
-def firth(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
+def firth(rows: Rows, baseline: Baseline, settings: Settings, unit: float = 1) -> Summary:
     # Asking for the Hessian tightens the test on the last step, as linear convergence needs.
     settings = settings._replace(suspect_below=0, want_hessian=True)
     objective = FirthObjective(rows, settings, baseline.total_weight)
+    objective.unit = unit
     run = Run(settings)
     secants: deque[tuple[Array, Array]] = deque(maxlen=4)
 
@@ -64,7 +71,7 @@ def firth(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
         return lower
 
     with np.errstate(all="ignore"), serial_blas():
-        point = objective.at(_start(rows, baseline, settings), hessian=True)
+        point = objective.at(_start(rows, baseline, settings, unit), hessian=True)
         run.record(point.coef, point.loss)
         summary = descend(objective, point, run, advance)
     loss, _, information = evaluate(rows, summary.coef, True)
@@ -72,11 +79,11 @@ def firth(rows: Rows, baseline: Baseline, settings: Settings) -> Summary:
     return summary._replace(stop=stop, loss=loss, hessian=information)
 
 
-def _start(rows: Rows, baseline: Baseline, settings: Settings) -> Array:
+def _start(rows: Rows, baseline: Baseline, settings: Settings, unit: float) -> Array:
     """A slight ridge is quick to fit, and keeps separated terms near where the prior will."""
     if settings.start is not None:
         return settings.start
-    ridge = np.full(len(baseline.coef), 0.1)
+    ridge = np.full(len(baseline.coef), 0.1 * unit)
     ridge[0] = 0
     return newton(
         rows, baseline, Settings(l2=ridge, held=settings.held, pivot_floor=0, suspect_below=0)

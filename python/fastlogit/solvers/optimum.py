@@ -32,6 +32,7 @@ class Optimum:
         several = rows.sample.blocks > 1
         self.basis = Basis(rows, () if rows.sample.design.intercept else (0,))
         self.aliased: tuple[int, ...] = ()
+        self.null: list[Array] = []  # For each aliased term, coefficients that change no row.
         self.boundaries: list[Boundary] = []
         self.runs_off = False  # Whether several classes are separated.
         self.penalised = penalised = settings.l2 is not None
@@ -80,7 +81,7 @@ class Optimum:
         if not basis.null and not basis.replaced:
             return self._resume(reached)
         if self._settings.l2 is None:
-            self.aliased = tuple(basis.null)
+            self.aliased, self.null = tuple(basis.null), list(basis.null.values())
         else:
             self._share_out(self._settings.l2)
         self.basis.rows = self.basis.rows.map(lambda part: part)  # Forgets a start that is known.

@@ -77,6 +77,8 @@ def _by_term(factors: Any, encoding: Encoding) -> Array:
         named = {
             term: value for name, value in factors.items() for term in terms_of(name, encoding)
         }
+        if encoding.intercept and named.get("Intercept"):
+            raise ValueError("penalty_factor names the intercept, which is never penalised")
         factors = [named.get(term, 1) for term in terms]
     values = as_numbers(factors, "penalty_factor").astype(float)
     if effects and values.shape == (len(effects),):

@@ -1,15 +1,16 @@
 """A data set on a back end, ready to be solved."""
 
-import zlib
+from functools import cached_property
 
 import numpy as np
 
 from fastlogit.backends import Engine
 from fastlogit.backends.contract import Scaling
 from fastlogit.common import Array, listing
+from fastlogit.data.arrays import BadRow
 from fastlogit.data.dataset import Dataset
 from fastlogit.data.design import require_room_for_hessian
-from fastlogit.data.labels import checksum
+from fastlogit.data.fingerprint import Fingerprint, Trace
 from fastlogit.data.outcome import Totals, require_every_class, totals, weight_kind
 from fastlogit.data.sparse import better_dense, with_dense
 from fastlogit.solvers.baseline import null_model
@@ -30,16 +31,19 @@ class Problem:
         engine: Engine,
         weight_type: str | None,
         scaling: Scaling | None = None,
-        in_parts: tuple[Rows, Totals] | None = None,
+        in_parts: tuple[Rows, Totals, Trace] | None = None,
     ) -> None:
         """For data in parts, `data` is a sample of them."""
         if scaling is None and data.design.csr:
             data = data._replace(design=with_dense(data.design, better_dense(data.design)))
         part = Part(data.design, data.outcome, engine, scaling)
         self.data = data
-        self.rows, self.totals = in_parts or (part, totals(data.outcome))
+        self.rows, self.totals, self._trace = in_parts or (part, totals(data.outcome), None)
         require_every_class(self.totals, data.classes)
-        self.weight_type = weight_kind(weight_type, data.weighted, self.totals)
+        has_trials = data.outcome.trials is not None
+        self.weight_type = (
+            weight_kind(weight_type, self.totals, has_trials) if data.weighted else None
+        )
         self.held = _held(part)
         self.size = part.size - len(self.held)  # Coefficients to estimate.
         if self.size == 0:
@@ -52,15 +56,9 @@ class Problem:
         count = self.totals.copies if self.weight_type == "frequency" else self.totals.rows
         return int(count) if count == int(count) else count
 
-    def fingerprint(self) -> int:
-        """Tells whether two fits saw the same outcomes, without keeping any."""
-        if self.rows is not self.rows.sample:
-            return zlib.crc32(f"{self.totals.events:.9g}".encode())
-        y, weights = self.data.outcome[:2]
-        code = checksum(y if y.dtype == bool else y > 0.5)
-        if weights is None or self.totals.weight == len(y):
-            return code
-        return zlib.crc32(f"{self.totals.events:.9g}".encode(), code)
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        return (self._trace or Trace.of(self.data.outcome, whole=True)).fingerprint(self.totals)
 
     def repeated(self, counts: Array, fold: int) -> Problem:
         """With each row counted so often, in the same standard coordinates."""
@@ -69,11 +67,14 @@ class Problem:
             return Problem(
                 self.data._replace(outcome=part.only(counts).outcome),
                 part.engine,
-                None,
+                self.weight_type,
                 part.scaling,
             )
         except ValueError as error:
-            raise ValueError(f"in the training rows of cv fold {fold}: {error}") from None
+            raise ValueError(
+                f"in the training rows of cv fold {fold}: {error}. "
+                "Use folds that each train on every class"
+            ) from None
 
     def solve(self, solver: Solver, settings: Settings) -> Optimum:
         """Newton's method picks the way to its step here."""
@@ -81,7 +82,9 @@ class Problem:
         baseline = self.baseline
         penalised = settings.l2 is not None
         terms = sample.design.size - (not sample.design.intercept)
-        if not penalised and terms > self.totals.rows:
+        # A table of counts may have more terms than rows: the spare ones are then aliased.
+        is_grouped = self.data.outcome.trials is not None or self.totals.saturated_loss > 0
+        if not (penalised or is_grouped) and terms > max(self.n_obs, self.totals.rows):
             raise ValueError(
                 f"there are more terms ({terms:,}) than rows ({self.totals.rows:,}), so the "
                 "coefficients are not determined. Add a penalty, such as l2=1"
@@ -126,7 +129,10 @@ class Problem:
     def require_finite(self, sums_are_finite: bool) -> None:
         if not sums_are_finite:
             terms = self.data.encoding.terms
-            self.rows.total(lambda part: part.design.require_finite(terms))  # type: ignore[func-returns-value]
+            try:
+                self.rows.total(lambda part: part.design.require_finite(terms))  # type: ignore[func-returns-value]
+            except BadRow as error:
+                raise error.among(self.data.kept) from None
             raise ValueError("X has values so far from the rest that their squares overflow")
 
 

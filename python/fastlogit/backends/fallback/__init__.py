@@ -182,6 +182,9 @@ def _chunks(
 
 
 def _columns(*arrays: Array | None) -> Array:
+    """The kernels read through raw addresses, so a wrong layout would crash or misread."""
+    if not all(a is None or (a.dtype.isnative and a.flags.aligned) for a in arrays):
+        raise TypeError("expected aligned numbers in the machine's byte order")
     described = [
         (0, 0, 0)
         if a is None

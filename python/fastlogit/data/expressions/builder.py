@@ -1,0 +1,311 @@
+"""From an expression's syntax to its tree, learning from the rows whatever it must remember."""
+
+import ast
+import copy
+import inspect
+from contextlib import suppress
+from functools import cache
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+lazy import pandas as pd
+lazy from formulaic.transforms import TRANSFORMS
+
+from fastlogit.common import Array
+from fastlogit.data.columns import Column, storable
+from fastlogit.data.expressions.bases import BASES, learn_basis
+from fastlogit.data.expressions.functions import ELEMENTWISE, floats, is_text
+from fastlogit.data.expressions.names import GUARDS, Names, called
+from fastlogit.data.expressions.opaque import Opaque
+from fastlogit.data.expressions.operations import Built, Operations, constant, is_boolean
+from fastlogit.data.expressions.syntax import caret_error
+from fastlogit.data.expressions.tree import Columns, Constant, Node, Source, named, nodes
+from fastlogit.data.kinds import Kind
+from fastlogit.data.table import Table
+
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.Pow: "power",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.Invert: "not",
+    ast.Not: "not",
+    ast.BitAnd: "and",
+    ast.And: "and",
+    ast.BitOr: "or",
+    ast.Or: "or",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.In: "in",
+    ast.NotIn: "not in",
+}
+_METHODS = {"abs", "round", "clip", "between", "isin", "astype"} | GUARDS
+_SCALINGS = ("center", "scale", "standardize")
+
+
+class Marks(NamedTuple):
+    """The options of `C(...)`."""
+
+    contrasts: Any = None
+    levels: Any = None
+    spans_intercept: bool = True
+
+
+class Builder:
+    """Works from the leaves up, so each node is chosen knowing the types of its inputs."""
+
+    def __init__(self, names: Names, table: Table, may_learn: bool) -> None:
+        self._names, self._table, self._may_learn = names, table, may_learn
+        self.text = names.expression.text()
+        self._make = Operations(self.text)
+        self._built: dict[ast.AST, Built | None] = {}
+        self._trials: dict[int, tuple[list[Any], Any]] = {}  # Each opaque node's inputs and value.
+
+    @np.errstate(all="ignore")
+    def build(self) -> tuple[Built, Marks | None]:
+        body, marks = self._names.expression.body, None
+        while (function := self._function(body)) in ("I", "C") and body.args:  # type: ignore[attr-defined]
+            call: Any = body
+            if function == "C":
+                marks = self._call_with(_marks, call.args[1:], call.keywords)
+            elif len(call.args) > 1 or call.keywords:
+                break
+            body = call.args[0]
+        built = self._any(body)
+        if not isinstance(built.value, (Column, Columns)):
+            raise ValueError(
+                f"{self.text!r} does not give each row a value from the data's columns. Values "
+                "from context= cannot be matched with rows: make them a column of the data"
+            )
+        return built, marks
+
+    @np.errstate(all="ignore")
+    def require_row_by_row(self, tree: Node) -> None:
+        for node in nodes(tree):
+            if isinstance(node, Opaque) and not node.is_row_by_row(*self._trials[id(node)]):
+                raise self._not_row_by_row(node)
+
+    def _not_row_by_row(self, node: Opaque) -> ValueError:
+        return ValueError(
+            f"in {self.text!r}, a row's value depends on the other rows, or on its position, so it "
+            f"would change with the rows at hand. Compute {node.text!r} as a column of the data "
+            "first, with any values that it takes from context=. Or use a transform that "
+            "remembers, such as center(x), scale(x) or bs(x)"
+        )
+
+    def _any(self, node: ast.expr) -> Built:
+        return self._known(node) or self._opaque(node)
+
+    def _known(self, node: ast.expr) -> Built | None:
+        """None where the tree has no node for this syntax, or for these types."""
+        if node not in self._built:
+            self._built[node] = self._choose(node)
+        return self._built[node]
+
+    def _choose(self, node: ast.expr) -> Built | None:
+        if node not in self._names.with_columns:
+            return constant(self._names.value(node))
+        if (name := self._names.columns.get(node)) is not None:
+            column = self._table.column(name)
+            return Built(Source(name, Kind.of(column)), column)
+        match node:
+            case ast.BinOp(left, ast.BitXor(), right):
+                sides = self._any(left), self._any(right)
+                if not all(is_boolean(side.value) for side in sides):
+                    raise caret_error(self.text)
+                return self._make.apply("ne", *sides)
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return self._make.numeric(_OPERATORS[type(op)], self._any(left), self._any(right))
+            case ast.UnaryOp(op, operand):
+                return self._make.numeric(_OPERATORS[type(op)], self._any(operand))
+            case ast.BoolOp(op, operands):
+                return self._make.chained(_OPERATORS[type(op)], list(map(self._any, operands)))
+            case ast.Compare(left, ops, rest) if all(type(op) in _OPERATORS for op in ops):
+                sides = tuple(map(self._any, [left, *rest]))  # type: ignore[assignment]
+                tests = zip((_OPERATORS[type(op)] for op in ops), sides, sides[1:], strict=False)
+                return self._make.chained("and", [self._make.compare(*test) for test in tests])
+            case ast.IfExp(condition, a, b):
+                return self._make.call("where", list(map(self._any, (condition, a, b))), {})
+            case ast.Call():
+                return self._call(node)
+        return None
+
+    def _function(self, node: ast.AST) -> str | None:
+        """Our name for what a call calls, whatever the formula's."""
+        if not isinstance(node, ast.Call) or node in self._names.columns:
+            return None
+        if node.func in self._names.with_columns:
+            is_method = isinstance(node.func, ast.Attribute) and node.func.attr in _METHODS
+            return called(node) if is_method else None
+        return _by_identity().get(id(self._names.value(node.func)))
+
+    def _call(self, call: ast.Call) -> Built | None:
+        function, arguments = self._function(call), call.args
+        if call.func in self._names.with_columns and function:
+            arguments = [call.func.value, *arguments]  # type: ignore[attr-defined]
+        starred = any(isinstance(a, ast.Starred) for a in arguments)
+        if not function or not arguments or starred or not all(k.arg for k in call.keywords):
+            return None
+        if function in BASES or function in _SCALINGS:
+            first = self._any(arguments[0])
+            if not isinstance(first.value, Column):
+                return None
+            given = self._call_with(_signature(function).bind, arguments, call.keywords)
+            stated = set(given.arguments)
+            given.apply_defaults()
+            options = dict(list(given.arguments.items())[1:])
+            if function in _SCALINGS:
+                return self._scaled(first, function, options)
+            return self._basis(first, function, options, stated)
+        keywords = {str(k.arg): self._any(k.value) for k in call.keywords}
+        return self._make.call(function, list(map(self._any, arguments)), keywords)
+
+    def _call_with(self, function: Any, arguments: list[ast.expr], keywords: list[Any]) -> Any:
+        """Calls it with the values of these settings."""
+        values = [self._any(argument).value for argument in arguments]
+        options: Any = {keyword.arg: self._any(keyword.value).value for keyword in keywords}
+        try:
+            return function(*values, **options)
+        except TypeError as error:
+            reason = str(error).removeprefix("_marks() ")
+            raise ValueError(f"cannot evaluate {self.text!r}: {reason}") from None
+
+    def _scaled(self, built: Built, function: str, options: dict[str, Any]) -> Built | None:
+        """As arithmetic on constants that it learned."""
+        found: Any = (
+            self._make.apply("multiply", built, constant(1.0)) if is_text(built.value) else built
+        )
+        centre, scale = options.get("center", True), options.get("scale", options.get("rescale"))
+        if centre is not False:
+            mean = (
+                self._remembered(np.mean(_present(found))) if centre is True else constant(centre)
+            )
+            found = self._make.numeric("subtract", found, mean)
+        if scale is True and found:
+            x = _present(found)
+            if not (spread := np.sqrt(np.sum(x**2) / (len(x) - options["ddof"]))) > 0:
+                self._require_learning()
+                raise ValueError(f"cannot evaluate {self.text!r}: its column has one value only")
+            return self._make.numeric("divide", found, self._remembered(spread))
+        return self._make.numeric("divide", found, constant(scale)) if scale else found
+
+    def _basis(self, built: Built, function: str, options: Any, stated: set[str]) -> Built:
+        floats(built.value)  # Refuses text and times in its own words.
+        try:
+            node, value = learn_basis(function, options, stated, *built)
+        except (ValueError, TypeError, IndexError) as error:
+            if options.get("df") or function == "poly":
+                self._require_learning()
+            raise ValueError(f"cannot evaluate {self.text!r}: {error}") from error
+        if node.learned:
+            self._require_learning()
+        return Built(node, named(value, repr(self.text)))
+
+    def _remembered(self, value: Any) -> Built:
+        self._require_learning()
+        return constant(value, learned=True)
+
+    def _require_learning(self) -> None:
+        if not self._may_learn:
+            raise ValueError(
+                f"{self.text!r} learns from all the rows at once, which data in parts cannot give "
+                "it. State its parameters, such as a mean or the knots and bounds"
+            )
+
+    def _opaque(self, syntax: ast.expr) -> Built:
+        """A result that is not one value a row, such as a mean or some quantiles, is remembered."""
+        inputs: dict[str, Built] = {}
+        code = self._with_inputs(syntax, inputs, inner=False)
+        used = {name.id for name in ast.walk(code) if isinstance(name, ast.Name)}
+        context = {name: value for name, value in self._names.context.items() if name in used}
+        modules = {name: v.__name__ for name, v in context.items() if isinstance(v, ModuleType)}
+        values = [built.value for built in inputs.values()]
+        node = Opaque(
+            self._names.expression.text(syntax),
+            ast.unparse(code),
+            tuple(inputs),
+            tuple(Kind.of(v, with_levels=True) if isinstance(v, Column) else None for v in values),
+            {name: value for name, value in context.items() if name not in modules},
+            modules,
+            {},
+            tuple(built.node for built in inputs.values()),
+            called(syntax) in GUARDS,
+        )
+        result = node.run(values, node.state)
+        if node.learned:
+            self._require_learning()
+        if not node.is_per_row(result, values):
+            return self._remembered(result)
+        value = named(node.read(result, values), repr(self.text))
+        self._trials[id(node)] = values, value
+        return Built(node, value)
+
+    def _with_inputs(self, node: Any, inputs: dict[str, Built], inner: bool) -> Any:
+        """A copy of the syntax in which each part that the tree can hold has become a name."""
+
+        def child(part: Any, is_argument: bool) -> Any:
+            if part not in self._names.with_columns:
+                return part
+            built = None
+            if part in self._names.columns or (isinstance(part, ast.expr) and not inner):
+                built = self._known(part)
+                if not built and is_argument and isinstance(part, (ast.Call, ast.Subscript)):
+                    with suppress(ValueError):  # It may be anything, such as a groupby.
+                        built = (
+                            found
+                            if isinstance((found := self._opaque(part)).node, Constant)
+                            else None
+                        )
+            if not built or isinstance(built.value, Columns):
+                return self._with_inputs(part, inputs, inner)
+            inputs[name := f"_input{len(inputs)}"] = built
+            return ast.Name(name)
+
+        inner |= isinstance(node, (ast.Lambda, ast.ListComp, ast.GeneratorExp, ast.DictComp))
+        changed = copy.copy(node)
+        for field, part in ast.iter_fields(node):
+            is_argument = not isinstance(node, (ast.Attribute, ast.Subscript)) and field != "func"
+            if isinstance(part, list):
+                setattr(changed, field, [child(item, is_argument) for item in part])
+            elif isinstance(part, ast.AST):
+                setattr(changed, field, child(part, is_argument))
+        return changed
+
+
+def _marks(contrasts: Any = None, *, levels: Any = None, spans_intercept: bool = True) -> Marks:
+    return Marks(
+        contrasts, None if levels is None else tuple(map(storable, levels)), spans_intercept
+    )
+
+
+def _present(built: Built) -> Array:
+    values = floats(built.value)
+    return np.asarray(values[~absent] if (absent := np.isnan(values)).any() else values)
+
+
+@cache
+def _signature(transform: str) -> inspect.Signature:
+    """Without the parameters through which formulaic passes its own state."""
+    whole = inspect.signature(TRANSFORMS[transform])
+    kept = [p for name, p in whole.parameters.items() if name not in ("_state", "cyclic")]
+    return whole.replace(parameters=kept)
+
+
+@cache
+def _by_identity() -> dict[int, str]:
+    """A function is known by what it is, since `context` may give its name to another."""
+    numpys = (*ELEMENTWISE, "round", "clip", "isin", "where", "isnan", "nan_to_num")
+    others = {abs: "abs", round: "round", pow: "power", pd.isna: "isna", pd.notna: "notna"}
+    known = {getattr(np, name): name for name in numpys} | others
+    known |= {TRANSFORMS[name]: name for name in ("I", "C", "exp10", *BASES, *_SCALINGS)}
+    return {id(function): name for function, name in known.items()}
