@@ -21,9 +21,14 @@ def cases_with(key):
 
 def fit_case(name, **options):
     case = R_CASES[name]
+    options = case["options"] | options
+    if "weights" in options:  # R takes them for frequencies.
+        options["weight_type"] = "frequency"
+    if options.get("cov", "cluster") != "cluster":
+        options.pop("cluster", None)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", fl.FitWarning)
-        model = fl.fit(case["formula"], r_frame(name), **case["options"], **options)
+        model = fl.fit(case["formula"], r_frame(name), **options)
     assert model.converged
     return model, case["expected"]
 

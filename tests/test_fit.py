@@ -175,7 +175,9 @@ def test_a_small_plain_fit_equals_the_general_route(rows, cov, labels):
     y = y.astype(labels)
     short, general = fl.fit(X, y, cov=cov), fl.fit(X, y[:, None], cov=cov)
     assert short.summary() == general.summary()
-    assert short.to_dict()["statistics"] == pytest.approx(general.to_dict()["statistics"], 1e-12)
+    assert short._statistics.fingerprint == general._statistics.fingerprint
+    for figure in "log_likelihood", "deviance", "null_deviance", "n_obs", "aic":
+        assert getattr(short, figure) == pytest.approx(getattr(general, figure), 1e-12)
     assert short.to_dict()["method"] == general.to_dict()["method"]
     np.testing.assert_allclose(short.history.loss, general.history.loss, rtol=1e-9)
     np.testing.assert_allclose(short.coef, general.coef, rtol=1e-9)

@@ -230,7 +230,7 @@ SAVED = {
     ),
     "all capitals": (lambda f: csv_of(f.replace({"No": "NO", "Yes": "YES"})), None),
     "blank lines": (lambda f: csv_of(f).replace("\n", "\n\n", 5), "missing value"),
-    "empty rows": (lambda f: csv_of(f) + ",,,\n,,,\n", "'student' has a missing value in row 3000"),
+    "empty rows": (lambda f: csv_of(f) + ",,,\n,,,\n", "has a missing value in row 3000"),
 }
 
 

@@ -33,7 +33,8 @@ def test_sandwiches_with_sampling_weights(xy, kind, storage):
     X, y = xy[0] * (xy[0] > 1.5), xy[1]
     rng = np.random.default_rng(0)
     weights, groups = rng.lognormal(size=len(y)), rng.integers(-5, 25, len(y)) * 10**10
-    model = fl.fit(storage(X), y, weights=weights, cov=kind, cluster=groups)
+    options = {"cluster": groups} if kind == "cluster" else {"cov": kind}
+    model = fl.fit(storage(X), y, weights=weights, **options)
     np.testing.assert_allclose(
         model.cov, sandwich(with_ones(X), y, model.coef, kind, weights, groups), rtol=1e-5
     )
@@ -42,10 +43,12 @@ def test_sandwiches_with_sampling_weights(xy, kind, storage):
 @pytest.mark.parametrize("kind", ["hc0", "hc1", "hc3", "cluster"])
 def test_frequency_weights_equal_copies(kind):
     frame = people(150).assign(w=np.arange(150) % 4, g=[f"g{i % 12}" for i in range(150)])
-    options = {"cov": kind, "cluster": "g"}
+    options = {"cluster": "g"} if kind == "cluster" else {"cov": kind}
     copies = fl.fit(FORMULA, frame.loc[frame.index.repeat(frame.w)], **options)
     np.testing.assert_allclose(
-        fl.fit(FORMULA, frame, weights="w", **options).cov, copies.cov, rtol=1e-5
+        fl.fit(FORMULA, frame, weights="w", weight_type="frequency", **options).cov,
+        copies.cov,
+        rtol=1e-5,
     )
 
 
@@ -153,7 +156,7 @@ def test_prediction_intervals_far_from_zero():
 def test_marginal_effects_through_splines_and_interactions():
     frame = people(800).assign(w=1 + np.arange(800) % 3)
     formula = "bought ~ bs(age, df=4) + np.log(`año income`) * C(city, Treatment('Lima')) + member"
-    model = fl.fit(formula, frame, weights="w")
+    model = fl.fit(formula, frame, weights="w", weight_type="frequency")
     spec = formulaic.model_matrix(formula, frame).rhs.model_spec
     income, inner = frame["año income"], frame.age.clip(18.0001, 78.9999)
     changes = {
@@ -199,7 +202,7 @@ def penalised_likelihood(A, y, b):
 
 
 def test_firth_adds_a_half_to_each_cell_of_a_table():
-    model = fl.fit([0, 0, 1], [0, 1, 1], weights=[9, 4, 6], firth=True)
+    model = fl.fit([0, 0, 1], [0, 1, 1], weights=[9, 4, 6], weight_type="frequency", firth=True)
     odds = np.log([4.5 / 9.5, 6.5 / 0.5])
     np.testing.assert_allclose(model.coef, [odds[0], odds[1] - odds[0]], rtol=1e-7)
 

@@ -49,7 +49,9 @@ def test_the_optimum(rows, storage, options):
     X, y = several(rows)
     X *= (X > 1) * np.array([1, 1e4, 1e-3, 1])
     weights = 1 + np.arange(rows) % 2
-    model = fl.fit(storage(X), y, multinomial=True, weights=weights, **options)
+    model = fl.fit(
+        storage(X), y, multinomial=True, weights=weights, weight_type="frequency", **options
+    )
     scores, hessian = scores_and_hessian(model, X, y, weights)
     cov = np.linalg.inv(hessian)
     assert np.abs(cov @ scores.sum(axis=0) / np.sqrt(cov.diagonal())).max() < 1e-4

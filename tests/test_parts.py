@@ -58,7 +58,7 @@ def test_pairs_take_about_four_passes(storage):
     "options",
     [
         {},
-        {"weights": "w", "cov": "hc3"},
+        {"weights": "w", "weight_type": "frequency", "cov": "hc3"},
         {"offset": "w"},
         {"l1": 5, "standardize": True},
         {"firth": True},
@@ -123,7 +123,7 @@ def test_what_cannot_work_on_parts_says_so():
 
 def test_dask_on_the_local_scheduler():
     X, y = base(30_000)
-    weights, lazy = 1 + np.arange(30_000) % 2, da.from_array(X, (1500, 2))
+    weights, lazy = 0.5 + np.arange(30_000) % 2, da.from_array(X, (1500, 2))
     model = fl.fit(lazy, da.from_array(y, 7000), weights=weights)
     assert_same(model, fl.fit(X, y, weights=weights))
     predicted = model.predict_proba(lazy)

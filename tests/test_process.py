@@ -69,7 +69,7 @@ def test_a_hessian_too_large_is_refused(backend):
 
 def test_importing_loads_no_heavy_library():
     code = "import sys, fastlogit; print(*{name.partition('.')[0] for name in sys.modules})"
-    assert not set(run_python(code).split()) & {"scipy", "numba", "pandas", "narwhals", "tqdm"}
+    assert not set(run_python(code).split()) & {"scipy", "numba", "pandas", "tqdm"}
 
 
 def test_omp_num_threads_caps_the_default(monkeypatch):

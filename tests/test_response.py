@@ -36,7 +36,8 @@ def test_proportions(xy):
 def test_counts_equal_the_expanded_table(backend):
     X, y = base(20, 2)
     counts = np.geomspace(1, 10_000, 20).round().astype(int)
-    table, expanded = fl.fit(X, y, weights=counts), fl.fit(X.repeat(counts, 0), y.repeat(counts))
+    table = fl.fit(X, y, weights=counts, weight_type="frequency")
+    expanded = fl.fit(X.repeat(counts, 0), y.repeat(counts))
     for name in "coef", "std_err", "log_likelihood", "null_deviance", "aic", "bic", "n_obs":
         np.testing.assert_allclose(getattr(table, name), getattr(expanded, name), rtol=1e-6)
     assert "frequency" in table.summary()
@@ -111,8 +112,8 @@ FAULTS = {
     "missing value.*'x1', row 0": lambda X, y: {"X": np.ma.masked_equal(X, X[0, 1])},
     "infinite value.*'x3', row 99": lambda X, y: {"X": changed(X, (99, 3), -np.inf)},
     "'n/a', row 4, column 1": lambda X, y: {"X": changed(X, (4, 1), "n/a")},
-    "y has a missing or infinite value: nan in row 8": lambda X, y: {"y": changed(y, 8, np.nan)},
-    "y has a missing value in row 8": lambda X, y: {"y": changed(y, 8, None)},
+    "y has a missing value in row 8": lambda X, y: {"y": changed(y, 8, np.nan)},
+    "y has a missing value in row 9": lambda X, y: {"y": changed(y, 9, None)},
     "y has a missing value in row 0": lambda X, y: {"y": [np.nan, *np.where(y[1:], "a", "b")]},
     "0.0, 1.0, 2.0.*multinomial=True": lambda X, y: {"y": changed(y, 8, 2)},
     "offset has.*inf in row 3": lambda X, y: {"offset": changed(y, 3, np.inf)},

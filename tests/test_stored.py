@@ -33,6 +33,7 @@ def fitted(formula, **options):
             formula,
             frame_with_everything(),
             weights="w",
+            weight_type="frequency",
             offset="shift",
             missing="drop",
             trace=True,

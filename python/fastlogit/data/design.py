@@ -34,8 +34,9 @@ class Csr(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Any) -> Csr:
-        terms = np.require(matrix.indices, np.int32, "CA")
-        return cls(matrix.indptr.astype(np.int64), terms, np.require(matrix.data, np.float64, "CA"))
+        terms = np.require(matrix.indices, np.int32, ["C", "A"])
+        values = np.require(matrix.data, np.float64, ["C", "A"])
+        return cls(matrix.indptr.astype(np.int64), terms, values)
 
     def matrix(self, width: int) -> Any:
         """As SciPy's, sharing the entries."""

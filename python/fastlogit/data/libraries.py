@@ -176,7 +176,7 @@ def _from_pandas(series: Any, name: str) -> Column | Scattered:
         filled = array.to_numpy(dtype.numpy_dtype, na_value=0)
         return with_gaps(Column(name, filled), if_any(array.isna()))
     try:
-        codes, distinct = array.factorize()
+        codes, distinct = series.factorize()
     except TypeError:
         raise _nested(name) from None
     return _coded(name, codes.astype(np.min_scalar_type(-len(distinct) - 1)), distinct.tolist())

@@ -37,7 +37,7 @@ def estimate_covariance(
     model = inverse_root(optimum.hessian(), basis.held)
     if kind == "model":
         return Estimate(basis.to_source(model))
-    groups, clusters = _number_clusters(sample) if kind == "cluster" else (None, None)
+    groups, clusters = _number_clusters(sample) if kind == "cluster" else (None, 0)
     with serial_blas(len(model)):
         if groups is None:
             meat = _row_meat(problem, basis.rows, coef, kind, model, rank)
@@ -50,7 +50,7 @@ def estimate_covariance(
         # A residual of zero leaves the meat singular, but Firth's penalty moves the residuals.
         suspect = firth or values.min(initial=1) < 1e-5 * values.max(initial=1)
         if not (suspect and np.isfinite(model).all()) or (groups is None and sample.blocks > 1):
-            return Estimate(root, clusters)
+            return Estimate(root, clusters or None)
         if groups is None:
             lone, whole = blind_spots.of_single_rows(basis.rows, coef, model), model
         else:
@@ -59,7 +59,7 @@ def estimate_covariance(
         np.hypot.reduce(sample.to_user(basis.to_source(m)), 1, initial=0) for m in (lone, whole)
     )
     blind = np.flatnonzero(lone_sizes > 1e-4 * sizes).tolist()
-    if not clusters:
+    if groups is None:
         return Estimate(root, None, blind)
     weights = basis.rows.sample.outcome.weights  # A separated cluster has none left.
     left = np.count_nonzero(np.bincount(groups.astype(np.intp), weights))

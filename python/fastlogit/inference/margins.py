@@ -38,6 +38,7 @@ class Margins:
         self, predictor: Predictor, data: Dataset, aliased: set[str], separated: set[str]
     ) -> None:
         self._predictor, self._data = predictor, data
+        self._table: Any = data.table  # A model of a matrix has none, and asks for none.
         self._aliased, self._separated = aliased, separated
         self._terms, weights = predictor.encoding.terms, data.outcome.weights
         weights = np.ones(data.design.rows) if weights is None else weights
@@ -54,7 +55,7 @@ class Margins:
             for k, name in enumerate(encoding.sources):
                 yield from self._of_source(encoding, k, name)
             return
-        sparse = design.csr and design.csr.matrix(design.sparse_terms).tocsc()
+        sparse: Any = design.csr and design.csr.matrix(design.sparse_terms).tocsc()
         dense = [Column("", values) for values in design.dense_columns()]
         for k, slot in enumerate(np.arange(design.size)[design.slots][encoding.intercept :]):
             column: Column | Scattered
@@ -72,7 +73,7 @@ class Margins:
             for node in nodes(variable.expression)
             if isinstance(node, Source) and node.name == name
         )
-        column = source.read(self._data.table)  # type: ignore[arg-type]
+        column = source.read(self._table)
         terms = [term for effect in encoding.effects_of(name) for term in effect.terms]
         is_plain = terms == [name] and self._predictor.offset != name
         if levels := _levels(encoding, name, column, source.kind or Kind.of(column)):
@@ -81,7 +82,8 @@ class Margins:
                 changed = self._mean(encoding, name, level)
                 yield self._change(f"{name}[T.{level}]", base, changed, terms)
         elif (flag := self._is_flag(k, column)) and not (is_plain and name not in self._separated):
-            yield self._change(name, *(self._mean(encoding, name, v) for v in (0, 1)), terms)
+            off, on = (self._mean(encoding, name, value) for value in (0, 1))
+            yield self._change(name, off, on, terms)
         elif is_plain:
             yield self._of_term(self._terms.index(name), column, flag)
         else:
@@ -91,7 +93,7 @@ class Margins:
         """Where the fit did not record it, the rows at hand must show both values."""
         if (flags := self._predictor.encoding.flags) is not None:
             return k in flags and is_flag(column)
-        return is_flag(column) and 0 < np.count_nonzero(column.values) < column.rows
+        return is_flag(column) and 0 < int(np.count_nonzero(column.values)) < column.rows
 
     def _of_term(self, j: int, column: Column | Scattered, flag: bool) -> Margin:
         """Of a column that is one term, and nothing else."""
@@ -120,7 +122,7 @@ class Margins:
         rows, offset = self._data.design.rows, self._data.outcome.offset
         column = Column(f"column {name!r}", np.broadcast_to(np.int8(0), rows), [level])
         number = Column(column.name, np.broadcast_to(level, rows))
-        table = self._data.table.replaced(name, column if isinstance(level, str) else number)  # type: ignore[union-attr]
+        table = self._table.replaced(name, column if isinstance(level, str) else number)
         values = [
             value_of(v, column if v.is_column and v.levels else v.evaluate(table))
             if name in v.sources
@@ -152,9 +154,7 @@ class Margins:
         for k, variable in enumerate(encoding.variables):
             if name not in variable.sources:
                 continue
-            slope = differentiate(variable.expression, self._data.table, repr(variable.name), name)[
-                1
-            ]  # type: ignore[arg-type]
+            _, slope = differentiate(variable.expression, self._table, repr(variable.name), name)
             if slope is None or variable.levels:  # The column is cut into steps or groups.
                 return self._unknown(name)
             values = list(self._values)
@@ -181,7 +181,7 @@ class Margins:
     @cached_property
     def _values(self) -> list[Value]:
         encoding: Any = self._predictor.encoding
-        return [value_of(v, v.evaluate(self._data.table)) for v in encoding.variables]
+        return [value_of(v, v.evaluate(self._table)) for v in encoding.variables]
 
     @cached_property
     def _bend_gradient(self) -> Array:

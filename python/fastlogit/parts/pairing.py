@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
-lazy import dask
 lazy import dask.array as da
+lazy from dask.base import compute, is_dask_collection
+lazy from dask.delayed import delayed
 
 # Dask's tasks that deliver a frame's rows in whichever order they happen to arrive.
 _SHUFFLES = ("diskshuffle", "shuffle-transfer", "hash-join-transfer")
@@ -68,12 +69,12 @@ def _split(name: str, value: Any, parts: list[Any], sizes: Any) -> list[Any]:
         if len(found := _delayed(value)) != len(parts):
             raise _not_partitioned_alike(name)
         return found
-    if sizes is None and not dask.is_dask_collection(value):
+    if sizes is None and not is_dask_collection(value):
         raise _not_partitioned_alike(name)
     value = da.asarray(value)
     is_known = sizes is not None and not np.isnan(sizes).any()
     if value.numblocks[0] != len(parts) or (is_known and not np.isnan(value.shape[0])):
-        sizes = sizes if is_known else dask.compute(*map(dask.delayed(_length), parts))
+        sizes = sizes if is_known else compute(*map(delayed(_length), parts))
         value = value.copy().compute_chunk_sizes() if np.isnan(value.shape[0]) else value
         if value.shape[0] != sum(sizes):
             raise ValueError(f"{name} has length {value.shape[0]}, but X has {sum(sizes)}")
@@ -97,7 +98,7 @@ def _require_same_order(X: Any, value: Any, name: str) -> None:
 
 
 def _shuffles(value: Any) -> set[str]:
-    keys = value.__dask_graph__() if dask.is_dask_collection(value) else ()
+    keys = value.__dask_graph__() if is_dask_collection(value) else ()
     names = {str(key[0] if isinstance(key, tuple) else key) for key in keys}
     return {name for name in names if name.startswith(_SHUFFLES)}
 

@@ -77,7 +77,7 @@ class Parts:
                 part = step(part)
             return function(part), signature
 
-        found = self.source.total(
+        found: Any = self.source.total(
             partial(self.reader.run, visit), lambda a, b: (combine(a[0], b[0]), a[1] + b[1])
         )
         if not self._first_signature and found:
@@ -112,7 +112,8 @@ def problem_in_parts(X: Any, y: Any, options: Options, engine: Engine, bar: Prog
         raise ValueError("cluster needs the data in memory, because a group may span several parts")
     formula, beside = X if isinstance(X, str) else None, options.beside
     source = source_of(y, beside, bar) if formula else source_of(X, beside | {"y": y}, bar)
-    options = replace(options, **dict.fromkeys(beside, "given by each chunk"))
+    elsewhere: dict[str, Any] = dict.fromkeys(beside, "given by each chunk")
+    options = replace(options, **elsewhere)
     found, surveyed = Survey(formula, options, source.count or 1).run(source)
     with found.locating():
         data = Reading(*found.chunk().arguments(formula, options), None, in_parts=True).dataset()

@@ -115,7 +115,7 @@ class DaskSource:
 
         def fastlogit(number: int, first: Any, *others: Any) -> Any:
             """Dask names the task after this. It is slow to find collections within a dict."""
-            X, *beside = *(first if isinstance(first, tuple) else [first]), *others
+            X, *beside = (first if isinstance(first, tuple) else (first,)) + others
             chunk = Chunk(X, dict(zip(names, beside, strict=True)), Place(number))
             return _located(function, chunk)
 

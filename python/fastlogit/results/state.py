@@ -117,7 +117,8 @@ def _load(state: Mapping[str, Any], strict: bool) -> tuple[Any, ...]:
     if (covariance := state["covariance"]) is not None:
         covariance = _record(Covariance, covariance | {"root": np.array(covariance["root"], float)})
         check(covariance.root.ndim == 2 and len(covariance.root) == math.prod(shape), "covariance")
-    loss, seconds, path = (None if v is None else np.array(v, float) for v in state["history"])
+    history: list[Any] = [None if v is None else np.array(v, float) for v in state["history"]]
+    loss, seconds, path = history
     check(np.ndim(loss) == 1 and np.shape(loss) == np.shape(seconds), "history")
     check(path is None or path.shape == (*np.shape(loss), *shape), "history")
     kinds = {kind.__name__: kind for kind in warnings.FitWarning.__subclasses__()}

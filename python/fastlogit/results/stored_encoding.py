@@ -77,7 +77,7 @@ def load_encoding(state: Mapping[str, Any], strict: bool) -> Encoding:
         check(len(effect["terms"]) == size and bool(codings), "terms")
         effects.append(Effect(effect["name"], tuple(effect["terms"]), codings))
     encoding = TableEncoding(intercept, variables, tuple(effects), flags, state["keeps_blanks"])
-    names = [*encoding.terms, *(item.name for item in (*variables, *effects))]
+    names = [*encoding.terms, *(v.name for v in variables), *(e.name for e in effects)]
     check(all(isinstance(name, str) for name in names), "names")
     check(len(set(encoding.terms)) == len(encoding.terms), "terms")
     return encoding
@@ -139,7 +139,8 @@ def _load_node(state: Any, strict: bool) -> Node:
         case "basis" if state["function"] in BASES:
             return Basis(**fields)
         case "opaque":
-            return Opaque(**fields | {"kinds": tuple(map(_load_kind, fields["kinds"]))})
+            fields["kinds"] = tuple(map(_load_kind, fields["kinds"]))
+            return Opaque(**fields)
     raise ValueError("it has a bad value for an expression")
 
 
@@ -154,7 +155,7 @@ def _load_kind(state: State | None) -> Kind | None:
     if state is None:
         return None
     levels = state["levels"] and tuple(state["levels"])
-    return Kind(**state | {"declared": Declared(state["declared"]), "levels": levels})
+    return Kind(**state)._replace(declared=Declared(state["declared"]), levels=levels)
 
 
 def _listed(items: tuple[Any, ...] | None) -> list[Any] | None:

@@ -142,9 +142,7 @@ def outside_the_rows(rows: Rows, null: list[Array]) -> tuple[Array, float]:
     rounding = np.where(design.is_dense | bool(design.csr), 1e-6, 1e-10)
     rounding *= np.sqrt(squares / squares[0]) + np.abs(centre / scale)
     shares = 1 + np.random.default_rng(0).random(len(null))
-    direction = sum(
-        s * v / max(1e6 * np.abs(v) @ rounding, 1) for s, v in zip(shares, null, strict=True)
-    )
+    direction = shares @ np.array([v / max(1e6 * np.abs(v) @ rounding, 1) for v in null])
 
     def largest(part: Part) -> float:
         weights = part.outcome.weights

@@ -38,6 +38,8 @@ class Problem:
             data = data._replace(design=with_dense(data.design, better_dense(data.design)))
         part = Part(data.design, data.outcome, engine, scaling)
         self.data = data
+        self.rows: Rows
+        self._trace: Trace | None
         self.rows, self.totals, self._trace = in_parts or (part, totals(data.outcome), None)
         require_every_class(self.totals, data.classes)
         has_trials = data.outcome.trials is not None
@@ -90,7 +92,7 @@ class Problem:
                 "coefficients are not determined. Add a penalty, such as l2=1"
             )
         is_newton = solver is newton or isinstance(solver, Proximal)
-        if is_newton and penalised and sample is self.rows and is_wide(sample):
+        if is_newton and penalised and sample is self.rows and is_wide(self.rows.sample):
             solver = self._hessian_free
         else:
             require_room_for_hessian(self.size)
@@ -99,7 +101,7 @@ class Problem:
             baseline = baseline._replace(coef=sample.centred(baseline.coef))
             if settings.start is not None and settings.l1 is None:
                 settings = settings._replace(start=sample.centred(settings.start))
-        dear = solver is newton and sample is self.rows and hessians_are_dear(sample)
+        dear = solver is newton and sample is self.rows and hessians_are_dear(self.rows.sample)
         optimum = Optimum(solver, self.rows, baseline, settings, head_start if dear else None)
         self.require_finite(optimum.summary.stop != Stop.NOT_FINITE)
         return optimum
