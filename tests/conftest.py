@@ -18,3 +18,19 @@ def backend(request, monkeypatch):
 def xy(request, backend):
     """Ordinary data: few rows, and enough for sampling and threads."""
     return base(request.param)
+
+
+@pytest.fixture(params=["pandas", "arrow in pandas", "polars", "arrow", "dict"])
+def held(request):
+    """Puts a pandas frame in each container that holds its rows in memory."""
+    from tables import IN_MEMORY
+
+    return IN_MEMORY[request.param]
+
+
+@pytest.fixture(params=["pandas", "arrow in pandas", "polars", "arrow", "dict", "batches", "dask"])
+def form(request):
+    """As `held`, and in parts too."""
+    from tables import FORMS
+
+    return FORMS[request.param]

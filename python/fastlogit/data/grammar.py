@@ -138,8 +138,8 @@ def _removals(tree: Any, context: dict[str, Any]) -> Iterator[tuple[int, bool]]:
             yield from ((int(key[1:]), key in present) for key in keys)
         elif len(left) == 1 and (symbol in ("**", "^") or left == right):
             raise _Refusal(
-                f"{symbol} crosses terms, and {left[0]} crossed with itself is only {left[0]}. For "
-                f"a power write I({left[0]} ** 2)"
+                f"{symbol!r} crosses terms, and {left[0]} crossed with itself is only {left[0]}. "
+                f"For a power write I({left[0]} ** 2)"
             )
 
 

@@ -76,11 +76,14 @@ class Margins:
         column = source.read(self._table)
         terms = [term for effect in encoding.effects_of(name) for term in effect.terms]
         is_plain = terms == [name] and self._predictor.offset != name
-        if levels := _levels(encoding, name, column, source.kind or Kind.of(column)):
+        kind = source.kind or Kind.of(column)
+        if levels := _levels(encoding, name, column, kind):
             base = self._mean(encoding, name, levels[0])
             for level in levels[1:]:
                 changed = self._mean(encoding, name, level)
                 yield self._change(f"{name}[T.{level}]", base, changed, terms)
+        elif kind.type[0] in "mM":  # A time has no unit to take a slope in.
+            yield self._unknown(name)
         elif (flag := self._is_flag(k, column)) and not (is_plain and name not in self._separated):
             off, on = (self._mean(encoding, name, value) for value in (0, 1))
             yield self._change(name, off, on, terms)

@@ -38,6 +38,8 @@ def paired_partitions(
 
 def _unwrapped(value: Any) -> Any:
     """From xarray."""
+    if hasattr(type(value), "data_vars"):
+        return value.to_dask_dataframe()[list(value.data_vars)]
     return value.data if hasattr(type(value), "coords") else value
 
 
@@ -66,9 +68,11 @@ def _split(name: str, value: Any, parts: list[Any], sizes: Any) -> list[Any]:
     if np.isscalar(value):
         return [value] * len(parts)
     if _is_frame(value):
-        if len(found := _delayed(value)) != len(parts):
+        if len(found := _delayed(value)) == len(parts):
+            return found
+        if value.ndim > 1 or value.dtype == "category":  # An array would lose the categories.
             raise _not_partitioned_alike(name)
-        return found
+        value = value.to_dask_array()
     if sizes is None and not is_dask_collection(value):
         raise _not_partitioned_alike(name)
     value = da.asarray(value)

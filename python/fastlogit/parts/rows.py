@@ -90,13 +90,14 @@ class Parts:
         return found[0]
 
 
+@np.errstate(invalid="ignore")  # An infinite value is reported with its row, after this pass.
 def _signature(part: Part) -> Array:
     """The same for the same rows, in any order and in batches of any size."""
     values = part.product(np.cos(np.arange(part.design.size)))
     for column in part.outcome[:3]:
         if column is not None:
             values += 0.5 * column * (1 + np.abs(values))
-    return np.array([len(values), values.sum(), np.abs(values).sum()])
+    return np.nan_to_num([len(values), values.sum(), np.abs(values).sum()], posinf=0, neginf=0)
 
 
 def changed_rows() -> ValueError:

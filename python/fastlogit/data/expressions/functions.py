@@ -232,7 +232,7 @@ ELEMENTWISE = {
     "power": _numeric(
         _power,
         lambda a, b: np.where(b == 0, 0, b * a ** (b - 1)),
-        lambda a, b: a**b * np.log(a),
+        lambda a, b: np.where(a == 0, 0, a**b * np.log(a)),
         origin=_power_origin,
     ),
     "floor_divide": _exact_on_integers(np.floor_divide, _numeric(np.floor_divide, origin=_whole)),

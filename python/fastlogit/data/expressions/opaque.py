@@ -3,6 +3,7 @@
 import copy
 import importlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,7 +60,9 @@ class Opaque(Node):
 
     def is_per_row(self, result: Any, values: Sequence[Any]) -> bool:
         """False of one value, or of a list of them that is not as long as the columns."""
-        absent = self._absent(values)
+        if not any(isinstance(value, Column) for value in values):
+            return False
+        absent, result = self._absent(values), getattr(result, "__wrapped__", result)
         rows = _rows(values) - (0 if absent is None else absent.sum())
         if pd.api.types.is_scalar(result) or getattr(result, "ndim", None) == 0:
             return False
@@ -115,9 +118,13 @@ class Opaque(Node):
         unit = unit if np.nanmin(x) > 0 else np.full_like(x, np.nanmax(unit))
 
         def secant(step: Array) -> Array:
-            moved = self.compute([*values[:k], Column("", x + step), *values[k + 1 :]])
-            there = moved.by_field.values() if isinstance(moved, Columns) else [moved]
-            return np.asarray((np.array(list(map(floats, there))) - here) / (x + step - x))
+            """The code may refuse a value beyond the column's range, or any but its own."""
+            for to in x + step, (x + step).clip(np.nanmin(x), np.nanmax(x)):
+                with suppress(ValueError):
+                    moved = self.compute([*values[:k], Column("", to), *values[k + 1 :]])
+                    there = moved.by_field.values() if isinstance(moved, Columns) else [moved]
+                    return np.asarray((np.array(list(map(floats, there))) - here) / (to - x))
+            return np.full(here.shape, np.nan)
 
         found = []
         for step in 1e-5 * unit, 2e-5 * unit:

@@ -41,6 +41,11 @@ def _is_plain(value: Any) -> bool:
     return _is_number(value) or is_text(value)
 
 
+def _has_objects(column: Column) -> bool:
+    """Such as pandas' periods, which have their own rules of comparison."""
+    return not all(isinstance(level, (str, int, float)) for level in column.levels or ())
+
+
 @dataclass
 class Operations:
     """A method gives None where no node suits these types, which leaves them to pandas."""
@@ -76,7 +81,7 @@ class Operations:
         if not isinstance(left.value, Column):
             test, left, right = _MIRRORED.get(test, test), right, left
         column, other = left.value, right.value
-        if not isinstance(column, Column) or isinstance(other, Columns):
+        if not isinstance(column, Column) or isinstance(other, Columns) or _has_objects(column):
             return None
         if isinstance(other, Column):
             if column.is_time or other.is_time or (column.levels and other.levels):
@@ -109,6 +114,7 @@ class Operations:
         if (
             not isinstance(column, Column)
             or column.is_time
+            or _has_objects(column)
             or isinstance(choices, (Column, Columns))
         ):
             return None

@@ -40,7 +40,7 @@ def read_expression(text: str) -> Expression:
         except SyntaxError:
             raise ValueError(
                 f"cannot read the formula: {error.msg} in {text!r}. A column name with spaces or "
-                "signs goes in `backticks`"
+                "signs goes in `backticks`, and a chain of calls inside I(...)"
             ) from None
     for node in ast.walk(expression.body):
         _require_one_reading(node, text)
