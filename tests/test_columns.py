@@ -174,10 +174,6 @@ WHOLE = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_array_in_every_argument(backend, layout):
-    if backend == "numba" and layout not in ("swapped", "unaligned", "records"):
-        dtypes = ["f8"]  # It compiles its kernels again for each type.
-    else:
-        dtypes = DTYPES if backend == "cpp" else ["i8", "f8"]
     X, y, w, n, offset, cluster, _ = WHOLE.values()
     expected = fl.fit(**WHOLE, weight_type="frequency")
     assert_matches(
@@ -185,7 +181,7 @@ def test_any_array_in_every_argument(backend, layout):
         reference(X, y / n, w * n, offset)._replace(log_likelihood=expected.log_likelihood),
     )
     ridge = fl.fit(X, y, l2=1, penalty_factor=[1, 2, 3])
-    for dtype in dtypes:
+    for dtype in DTYPES:
         if dtype == "O" and layout in ("unaligned", "swapped"):
             continue
 

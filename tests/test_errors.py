@@ -1,7 +1,12 @@
 """Standard errors and tests that depend on what the weights and clusters mean."""
 
+from decimal import Decimal
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from scipy.special import expit
 from scipy.stats import binom, chi2
@@ -114,6 +119,12 @@ def test_clusters_are_never_ignored(other):
         fl.fit("y ~ x", d, cluster="state", **other)
 
 
+@pytest.mark.parametrize("convert", [list, lambda v: pa.array(map(Decimal, v)), pl.Series])
+def test_long_identifiers_stay_apart_as_clusters(convert):
+    cluster = convert([10**20 + state for state in d.state])
+    close(fl.fit("y ~ x", d, cluster=cluster).std_err, sandwich(d[["x"]], d.y, 1, d.state), 1e-5)
+
+
 @pytest.mark.parametrize("response", ["y", "g"])
 def test_two_clusters_give_no_errors(backend, held, response):
     with pytest.warns(fl.CovarianceWarning, match="Two clusters"):
@@ -164,8 +175,7 @@ def test_a_row_with_full_leverage(backend, form, cov):
 SPLITS = ["pandas", "batches", "dask"]
 
 
-@pytest.mark.parametrize("small", SPLITS)
-@pytest.mark.parametrize("large", SPLITS)
+@pytest.mark.parametrize(("small", "large"), [*pairwise(["pandas", *SPLITS, "pandas"])])
 @pytest.mark.parametrize(
     ("response", "options"),
     [

@@ -18,6 +18,8 @@ BY_HAND = {
     "I(a + b)": d.a * 1 + d.b,
     "I(a - b)": d.a * 1 - d.b,
     "I(-a)": -1 * d.a,
+    "a.add(b)": d.a * 1 + d.b,
+    "np.invert(t)": 1 - d.t,
     "np.add(a, b)": d.a * 1 + d.b,
     "I((x > 0) + (z > 2))": (d.x > 0) * 1 + (d.z > 2),
     "I(~t)": 1 - d.t,
@@ -52,10 +54,9 @@ def test_an_expression_equals_its_column(backend, term):
 
 
 def test_expressions_in_every_container(form):
-    terms = [*list(BY_HAND)[::3], "I(~t):x", "I(g.str.upper() == 'Q'):z"]
-    total = " + ".join(f"{term}:age" for term in terms)
-    columns = [*list(BY_HAND.values())[::3], (1 - d.t) * d.x, (d.g == "q") * d.z]
-    assert_fits(fl.fit(f"y ~ {total}", form(d)), [c * d.age for c in columns], d.y)
+    terms = ["I(a + b)", "I(~t)", "I(age ** 2)", "np.where(g == 'q', x, 0)", "I(`z` / `age`)"]
+    terms += ["I(g.str.upper() == 'Q')", "I(a ^ b)", "I(age & 4)", "g.isin(['p'])"]
+    assert_fits(fl.fit(f"y ~ {' + '.join(terms)}", form(d)), map(BY_HAND.get, terms), d.y)
 
 
 @pytest.mark.parametrize(
@@ -73,6 +74,7 @@ def test_expressions_in_every_container(form):
         ("I(x > 0 & z < 2)", "parentheses"),
         ("I(t == 1 | age > 50)", "parentheses"),
         ("x.abs().round()", r"inside I\(...\)"),
+        ("scale(np.log(t * z))", "infinite value"),
         ("I(~age)", "neither 0 nor 1"),
         ("I(g == 1)", "holds text"),
         ("I(age == '30')", "holds numbers"),
@@ -87,6 +89,12 @@ def test_what_would_be_misread_is_refused(right, message):
         fl.fit(f"y ~ {right}", d)
 
 
+@pytest.mark.parametrize("left", ["C(y, Treatment(2))", "C(y, levels=[0, 2])", "C(y, Sum)"])
+def test_a_response_cannot_take_any_contrasts(form, left):
+    with pytest.raises(ValueError, match=r"levels|does not know|Treatment"):
+        fl.fit(f"{left} ~ x", form(d))
+
+
 def test_counts_written_as_in_r_get_our_spelling():
     with pytest.raises(ValueError, match="trials="):
         fl.fit("cbind(t, age - t) ~ x", d)
@@ -98,7 +106,7 @@ def test_powers_of_sums_and_removals_that_mean_something():
     assert fl.fit("y ~ . - age - g - a - b", d).terms == ("Intercept", "x", "z", "t")
 
 
-@pytest.mark.parametrize("test", ["v >= 6.1", "6.1 >= v", "v == 6.1", "v.isin([6.1, 6.3])"])
+@pytest.mark.parametrize("test", ["v >= 6.1", "6.1 >= v", "v.isin([6.1, 6.3])", "v.ge(6.1)"])
 def test_float32_is_compared_in_its_own_precision(backend, form, test):
     tenths = 59 + d.age % 5
     narrow = d.assign(v=(tenths / 10).astype("f4"))
@@ -207,14 +215,17 @@ def test_awkward_names_inside_a_function(backend, name):
 
 @pytest.mark.parametrize("how", ["Treatment('yes')", "levels=['yes', 'no']"])
 def test_the_reference_of_a_response(backend, form, how):
-    model = fl.fit(f"C(answer, {how}) ~ x", form(d.assign(answer=np.where(d.y, "yes", "no"))))
+    frame = d.assign(answer=np.where(d.y, "yes", "no")).sort_values("y", ignore_index=True)
+    model = fl.fit(f"C(answer, {how}) ~ x", form(frame))
     assert model.classes == ("yes", "no")
     assert_fits(model, [d.x], 1 - d.y)
 
 
 @pytest.mark.parametrize("how", ["Treatment('r')", "levels=['r', 'p', 'q']"])
 def test_the_reference_among_several_classes(backend, form, how):
-    model = fl.fit(f"C(g, {how}) ~ 1", form(d), multinomial=True)
+    model = fl.fit(
+        f"C(g, {how}) ~ 1", form(d.sort_values("g", ignore_index=True)), multinomial=True
+    )
     counts = d.g.value_counts()
     assert model.classes == ("r", "p", "q")
     close(model.coef[:, 0], np.log(counts[["p", "q"]] / counts["r"]), 1e-5)

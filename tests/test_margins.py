@@ -151,6 +151,8 @@ def test_a_column_that_is_also_the_offset(backend, held):
         return np.mean(p * (1 - p)) * (b[2] + 1)
 
     close(model.marginal_effects(held(d)).loc["z"][:2], delta_method(effect, model))
+    unnamed = fl.fit("y ~ x + z", held(d), offset=d.z.to_numpy())
+    close(unnamed.marginal_effects(held(d), offset="z").effect["z"], effect(model.coef))
     model = fl.fit("y ~ x + t", held(d), offset="t")
     close(model.marginal_effects(held(d)).effect["t"], by_switching(model, d, "t"))
 

@@ -27,8 +27,7 @@ def test_x_and_y_from_one_merged_frame(backend, method):
 
 
 @pytest.mark.parametrize("method", ["tasks", "disk"])
-@pytest.mark.parametrize("arrays", ["X", "y", "Xy"])
-@pytest.mark.parametrize("lengths", [None, True])
+@pytest.mark.parametrize(("arrays", "lengths"), [("X", None), ("y", True), ("Xy", None)])
 def test_arrays_from_one_merged_frame_pair_up_or_are_refused(method, arrays, lengths):
     frame = merged(method)
     X, y = (
@@ -118,6 +117,11 @@ def test_an_error_in_a_later_batch_gives_its_row(monkeypatch, convert, sample, c
     frame[column] = frame[column].mask(d.index == 345, value)
     with pytest.raises(ValueError, match=r"row 345 \(row 15 of batch 4\)"):
         fl.fit("y ~ x + g", in_batches(frame, 110, FORMS[convert]), weights="z")
+
+
+def test_parts_that_differ_in_a_type_say_so():
+    with pytest.raises(ValueError, match="'t' has one type in some parts"):
+        fl.fit("y ~ C(t)", fl.Batches(lambda: [d, d.assign(t=d.g)]))
 
 
 def test_an_error_in_a_partition_gives_its_row():

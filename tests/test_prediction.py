@@ -1,11 +1,13 @@
 """New rows mean what the fitted ones did, in whichever type they come."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import fastlogit as fl
-from tables import assert_fits, close, ordinary, quietly
+from tables import FORMS, assert_fits, close, ordinary, quietly
 
 d = ordinary().assign(site=lambda d: d.age % 3)
 times = pd.Series(pd.date_range("2024-03-01", periods=len(d), freq="5h", tz="Europe/Oslo"))
@@ -59,6 +61,16 @@ def test_dates_in_another_unit_are_the_same_levels(backend, form, fitted, later)
     expected = d.y.groupby(d.site).transform("mean")
     close(model.predict_proba(form(d.assign(day=day.dt.as_unit(later)))), expected, 1e-5)
     close(model.predict_proba({"day": list(day.dt.date)}), expected, 1e-5)
+
+
+@pytest.mark.parametrize("split", ["pandas", "dict", "batches"])
+@pytest.mark.parametrize("term", ["day.isin(holidays)", "I(day.dt.day == 2)", "is_holiday(day)"])
+def test_python_dates_meet_python_dates(split, term):
+    day, holiday = pd.Timestamp("2024-01-01") + pd.to_timedelta(d.site, "D"), date(2024, 1, 2)
+    context = {"holidays": [holiday], "is_holiday": lambda v: v == holiday}
+    model = fl.fit(f"y ~ {term}", FORMS[split](d.assign(day=day.dt.date)), context=context)
+    assert_fits(model, [d.site == 1], d.y)
+    close(model.predict_proba({"day": day}), d.y.groupby(d.site == 1).transform("mean"), 1e-5)
 
 
 @pytest.mark.parametrize("reference", ["p", "q", "r"])

@@ -32,6 +32,7 @@ class Column(NamedTuple):
     zone: Any = None  # Of times.
     # The narrower type that float64 values stand for: int64 if computed from integers, say.
     origin: Any = None
+    python_dates: bool = False  # Whether the times came as such, which pandas compares otherwise.
 
     @property
     def rows(self) -> int:
@@ -55,7 +56,7 @@ class Column(NamedTuple):
 
     def take(self, rows: Array | slice) -> Column:
         gaps = None if self.gaps is None else if_any(self.gaps[rows])
-        return Column(self.name, self.values[rows], self.levels, self.declared, gaps, *self[-2:])
+        return Column(self.name, self.values[rows], self.levels, self.declared, gaps, *self[5:])
 
     def numbers(self) -> Array:
         """As the kernels read them, with NaN where missing."""

@@ -9,8 +9,9 @@ from fastlogit.data.arrays import BadRow, NoRows
 from fastlogit.data.columns import Column
 from fastlogit.data.design import Design
 from fastlogit.data.encoding import Encoding, MatrixEncoding, TableEncoding, matrix_design
+from fastlogit.data.expressions.builder import Marks
 from fastlogit.data.flags import matrix_flags, table_flags
-from fastlogit.data.formulas import Formula, response_column
+from fastlogit.data.formulas import Formula, in_stated_order, response_column
 from fastlogit.data.frames import EveryColumn
 from fastlogit.data.labels import Classes
 from fastlogit.data.libraries import read_column
@@ -122,6 +123,7 @@ class Reading:
         self.design: Design | None = None
         self.variables: list[Evaluated] = []
         self.sources: list[str] = []  # The columns of the table that it reads.
+        self._marks: Marks | None = None  # Of a response in C(...).
         text, data = (X, y) if isinstance(X, str) else (None, X)
         beside = options.beside if text else {"y": y} | options.beside
         self.named = {k: v for k, v in ({"formula": text} | beside).items() if isinstance(v, str)}
@@ -152,6 +154,10 @@ class Reading:
 
     def dataset(self, classes: Classes | None = None) -> Dataset:
         options, selection = self._options, self.selection
+        if classes is None:
+            selection.beside["y"] = in_stated_order(
+                selection.beside["y"], self._marks, options.event
+            )
         try:
             outcome, classes = read_outcome(
                 options.event, options.multinomial, **selection.beside, classes=classes
@@ -213,7 +219,8 @@ class Reading:
         self._require_rows()
         require_complete(self.table, self.variables)
         if text:
-            selection.beside["y"] = response_column(self.variables.pop(), options.event)
+            response = self.variables.pop()
+            selection.beside["y"], self._marks = response_column(response), response.marks
         self.sources = list(dict.fromkeys(sources))
 
     def _require_rows(self) -> None:

@@ -8,7 +8,7 @@ from fastlogit.data.columns import Column, Declared, Scattered
 from fastlogit.data.contrasts import coded, crossed, reference_first, spans_intercept
 from fastlogit.data.effects import Effect
 from fastlogit.data.encoding import Variable, as_levels
-from fastlogit.data.expressions.builder import Builder
+from fastlogit.data.expressions.builder import Builder, Marks
 from fastlogit.data.expressions.names import Names
 from fastlogit.data.expressions.syntax import read_expression
 from fastlogit.data.expressions.tree import Columns, Source, nodes, sources
@@ -111,8 +111,7 @@ class Formula:
         return Evaluated(Variable(name, used, tree, None, optional), value, marks)
 
 
-def response_column(item: Evaluated, event: Any) -> Column:
-    """In `C(...)`, with its classes in the order that that gives."""
+def response_column(item: Evaluated) -> Column:
     name, marks = f"y ({item.variable.name!r})", item.marks
     if isinstance(item.value, Columns):
         raise ValueError(f"{name} must be a single column")
@@ -120,9 +119,14 @@ def response_column(item: Evaluated, event: Any) -> Column:
     column = column._replace(name=name)
     if marks is None:
         return column if column.absent() is not None else column.narrowed()
-    column = as_levels(column)
-    if marks.levels is None and marks.contrasts is None:
-        return column._replace(declared=column.declared or Declared.CATEGORICAL)
+    return as_levels(column)._replace(declared=column.declared or Declared.CATEGORICAL)
+
+
+def in_stated_order(column: Column, marks: Marks | None, event: Any) -> Column:
+    """A response with its classes in the order that `C(...)` gives. It must have every class."""
+    if marks is None or (marks.levels is None and marks.contrasts is None):
+        return column
+    name = column.name
     column.require_among(order := list(marks.levels or column.sorted_levels()))
     order = reference_first(name, order, marks.contrasts)
     if event is not None and event == order[0]:

@@ -11,6 +11,7 @@ from fastlogit.data.columns import Column, Declared, Scattered
 from fastlogit.data.libraries import undeclared, with_gaps
 
 TEXT, CODES = "text", "codes"  # Levels with text among them, and levels that are all numbers.
+NARROW = ("f2", "f4")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 
 
@@ -20,6 +21,7 @@ class Kind(NamedTuple):
     sparse: bool = False
     declared: Declared = Declared.NOTHING
     levels: tuple[Any, ...] | None = None  # The declared ones, where an expression needs them.
+    python_dates: bool = False
 
     @classmethod
     def of(cls, column: Column | Scattered, with_levels: bool = False) -> Kind:
@@ -27,7 +29,9 @@ class Kind(NamedTuple):
             return cls(column.values.dtype.str[1:], sparse=True)
         if column.levels is None:
             dtype = column.values.dtype if column.origin is None else column.origin
-            return cls(dtype.str[1:], column.zone) if column.zone else _plain(dtype)
+            if column.zone or column.python_dates:
+                return cls(dtype.str[1:], column.zone, python_dates=column.python_dates)
+            return _plain(dtype)
         levels = tuple(column.levels) if with_levels and column.declared else None
         return cls(TEXT if holds_text(column) else CODES, None, False, column.declared, levels)
 
@@ -46,7 +50,7 @@ class Kind(NamedTuple):
         column = self._numbers(column)
         if self.sparse:
             return Scattered.of(column)
-        if self.type in ("f2", "f4") and column.values.itemsize > int(self.type[1]):
+        if self.type in NARROW and column.values.itemsize > int(self.type[1]):
             return column._replace(origin=np.dtype(self.type))
         return column
 

@@ -118,6 +118,9 @@ def undeclared(column: Column) -> Column:
     elif all_are(numbers.Real, decimal.Decimal):
         values = np.array(levels)
         values = values.astype(float) if values.dtype == object else values
+        if _are_too_long(values) and len(set(values)) < len(set(levels)):  # Identifiers.
+            exact = [int(v) if 2**53 < abs(v) < np.inf else float(v) for v in levels]
+            return column._replace(levels=exact, declared=Declared.NOTHING)
     elif all_are(datetime.date, np.datetime64):
         if len({getattr(level, "tzinfo", None) is None for level in levels}) > 1:
             raise ValueError(f"{column.name} mixes times with and without a time zone")
@@ -126,7 +129,14 @@ def undeclared(column: Column) -> Column:
         values = np.array([getattr(level, "asm8", level) for level in levels], "M8")
     else:
         return column._replace(declared=Declared.NOTHING)
-    return with_gaps(Column(column.name, values[column.values], zone=zone), column.absent())
+    dates = type(levels[0]) is datetime.date and values.dtype == "M8[D]"
+    found = Column(column.name, values[column.values], zone=zone, python_dates=dates)
+    return with_gaps(found, column.absent())
+
+
+def _are_too_long(values: Array) -> bool:
+    """Whether they are floats that may have lost the last digits of whole numbers."""
+    return values.dtype.kind == "f" and bool((np.abs(values) > 2**53).any())
 
 
 def with_gaps(column: Column, absent: Array | None) -> Column:
@@ -196,7 +206,9 @@ def _from_polars(series: Any, name: str) -> Column:
     if dtype.is_nested():
         raise _nested(name)
     if dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128):
-        series = series.cast(pl.Float64)
+        exact, series = series, series.cast(pl.Float64)
+        if _are_too_long(series.to_numpy()):
+            return _from_array(np.array(exact.to_list(), object), name)
     elif series.has_nulls() and (dtype.is_integer() or dtype == pl.Boolean):
         filled = series.fill_null(strategy="zero").to_numpy()
         return Column(name, filled, gaps=series.is_null().to_numpy())
@@ -215,7 +227,9 @@ def _from_arrow(array: Any, name: str) -> Column:
     if is_a.is_nested(kind):
         raise _nested(name)
     if is_a.is_decimal(kind):
-        array = array.cast("float64")
+        exact, array = array, array.cast("float64")
+        if _are_too_long(np.asarray(array)):
+            return _from_array(np.array(exact.to_pylist(), object), name)
     elif array.null_count and (is_a.is_integer(kind) or is_a.is_boolean(kind)):
         filled = array.fill_null(pa.scalar(0).cast(kind))
         return Column(name, np.asarray(filled), gaps=np.asarray(array.is_null()))

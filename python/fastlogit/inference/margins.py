@@ -39,6 +39,7 @@ class Margins:
     ) -> None:
         self._predictor, self._data = predictor, data
         self._table: Any = data.table  # A model of a matrix has none, and asks for none.
+        self._offset = data.named.get("offset", predictor.offset)  # Its column, if that is known.
         self._aliased, self._separated = aliased, separated
         self._terms, weights = predictor.encoding.terms, data.outcome.weights
         weights = np.ones(data.design.rows) if weights is None else weights
@@ -75,7 +76,7 @@ class Margins:
         )
         column = source.read(self._table)
         terms = [term for effect in encoding.effects_of(name) for term in effect.terms]
-        is_plain = terms == [name] and self._predictor.offset != name
+        is_plain = terms == [name] and self._offset != name
         kind = source.kind or Kind.of(column)
         if levels := _levels(encoding, name, column, kind):
             base = self._mean(encoding, name, levels[0])
@@ -133,9 +134,7 @@ class Margins:
             for v, value in zip(encoding.variables, self._values, strict=True)
         ]
         design = assemble(encoding.effects, values, rows, encoding.intercept)
-        part = self._predictor.part(
-            design, number.numbers() if self._predictor.offset == name else offset
-        )
+        part = self._predictor.part(design, number.numbers() if self._offset == name else offset)
         log_odds = self._predictor.outputs(part, probability=False)
         p = self._sigmoid(log_odds)
         certain = np.where(np.isinf(log_odds), log_odds, 0) if self._separated else np.zeros(0)
@@ -152,7 +151,7 @@ class Margins:
         }
         if self._aliased.intersection(terms) or self._separated & numeric:
             return self._unknown(name)
-        moves = np.full(rows, float(self._predictor.offset == name))  # The log-odds' slope.
+        moves = np.full(rows, float(self._offset == name))  # The log-odds' slope.
         gradient = np.zeros(len(coef))
         for k, variable in enumerate(encoding.variables):
             if name not in variable.sources:

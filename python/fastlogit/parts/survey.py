@@ -228,7 +228,13 @@ def _joined(left: Sample, right: Sample) -> Sample:
 def _join(left: Any, right: Any) -> Column | Scattered:
     """A reader of files may give each part's column another type."""
     kind = Kind.of(right if is_empty(left) else left)
-    left, right = kind.conform(left), kind.conform(right)
+    try:
+        left, right = kind.conform(left), kind.conform(right)
+    except ValueError:
+        raise ValueError(
+            f"{left.name} has one type in some parts and another in others. State its type to "
+            "whatever reads them"
+        ) from None
     if isinstance(left, Scattered):
         at, values = np.append(left.at, right.at + left.rows), np.append(left.values, right.values)
         return Scattered(left.name, left.rows + right.rows, at, values)
@@ -238,5 +244,6 @@ def _join(left: Any, right: Any) -> Column | Scattered:
         codes = np.concatenate([side.recoded(levels).values for side in sides])
         return Column(left.name, codes, levels, kind.declared)
     gaps = [np.zeros(side.rows, bool) if side.gaps is None else side.gaps for side in (left, right)]
-    joined = Column(left.name, np.concatenate([left.values, right.values]), zone=left.zone)
+    values = np.concatenate([left.values, right.values])
+    joined = Column(left.name, values, zone=left.zone, python_dates=kind.python_dates)
     return with_gaps(joined, np.concatenate(gaps) if any(g.any() for g in gaps) else None)

@@ -4,6 +4,7 @@ import ast
 import copy
 import inspect
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from fastlogit.data.expressions.opaque import Opaque
 from fastlogit.data.expressions.operations import Built, Operations, constant, is_boolean
 from fastlogit.data.expressions.syntax import caret_error
 from fastlogit.data.expressions.tree import Columns, Constant, Node, Source, named, nodes
-from fastlogit.data.kinds import Kind
+from fastlogit.data.kinds import NARROW, Kind
 from fastlogit.data.table import Table
 
 _OPERATORS: dict[type, str] = {
@@ -49,7 +50,7 @@ _OPERATORS: dict[type, str] = {
     ast.In: "in",
     ast.NotIn: "not in",
 }
-_METHODS = {"abs", "round", "clip", "between", "isin", "astype"} | GUARDS
+_METHODS = {"abs", "add", "round", "clip", "between", "isin", "astype"} | GUARDS
 _SCALINGS = ("center", "scale", "standardize")
 
 
@@ -230,11 +231,14 @@ class Builder:
         context = {name: value for name, value in self._names.context.items() if name in used}
         modules = {name: v.__name__ for name, v in context.items() if isinstance(v, ModuleType)}
         values = [built.value for built in inputs.values()]
+        kinds = tuple(
+            Kind.of(v, with_levels=True) if isinstance(v, Column) else None for v in values
+        )
         node = Opaque(
             self._names.expression.text(syntax),
             ast.unparse(code),
             tuple(inputs),
-            tuple(Kind.of(v, with_levels=True) if isinstance(v, Column) else None for v in values),
+            tuple(Kind("f8") if kind and kind.type in NARROW else kind for kind in kinds),
             {name: value for name, value in context.items() if name not in modules},
             modules,
             {},
@@ -246,8 +250,11 @@ class Builder:
             self._require_learning()
         if not node.is_per_row(result, values):
             return self._remembered(result)
-        value = named(node.read(result, values), repr(self.text))
-        self._trials[id(node)] = values, value
+        value = node.read(result, values)
+        if node.kinds != kinds and isinstance(value, Column) and value.values.dtype.kind != "f":
+            # It sorts the rows into groups, so it meets its constants in the column's precision.
+            value = (node := replace(node, kinds=kinds)).compute(values)
+        self._trials[id(node)] = values, (value := named(value, repr(self.text)))
         return Built(node, value)
 
     def _with_inputs(self, node: Any, inputs: dict[str, Built], inner: bool) -> Any:
@@ -290,7 +297,7 @@ def _marks(contrasts: Any = None, *, levels: Any = None, spans_intercept: bool =
 
 def _present(built: Built) -> Array:
     values = floats(built.value)
-    return np.asarray(values[~absent] if (absent := np.isnan(values)).any() else values)
+    return np.asarray(values if (finite := np.isfinite(values)).all() else values[finite])
 
 
 @cache
@@ -304,7 +311,7 @@ def _signature(transform: str) -> inspect.Signature:
 @cache
 def _by_identity() -> dict[int, str]:
     """A function is known by what it is, since `context` may give its name to another."""
-    numpys = (*ELEMENTWISE, "round", "clip", "isin", "where", "isnan", "nan_to_num")
+    numpys = (*ELEMENTWISE, "round", "clip", "isin", "where", "isnan", "nan_to_num", "invert")
     others = {abs: "abs", round: "round", pow: "power", pd.isna: "isna", pd.notna: "notna"}
     known = {getattr(np, name): name for name in numpys} | others
     known |= {TRANSFORMS[name]: name for name in ("I", "C", "exp10", *BASES, *_SCALINGS)}

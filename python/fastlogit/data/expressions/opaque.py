@@ -19,7 +19,7 @@ from fastlogit.data.arrays import either
 from fastlogit.data.columns import Column, Declared
 from fastlogit.data.expressions.functions import floats
 from fastlogit.data.expressions.tree import Columns, Node
-from fastlogit.data.kinds import CODES, Kind
+from fastlogit.data.kinds import CODES, NARROW, Kind
 from fastlogit.data.libraries import read_as_stored, read_column, with_gaps
 
 
@@ -158,12 +158,16 @@ class Opaque(Node):
         return None if self.sees_missing else either(*masks)
 
     def _pandas(self, value: Any, kind: Kind | None) -> Any:
-        """In the type that the code saw at the fit, but widened so that nothing wraps round."""
+        """In the type that the code saw at the fit, with integers widened so that none wraps."""
         if not isinstance(value, Column):
             return value
+        if kind and kind.type in NARROW:
+            return pd.Series(value.numbers().astype(kind.type))
         kind = kind or Kind.of(value, with_levels=True)
         if kind.declared:
             return self._categorical(value, kind)
+        if kind.python_dates and ".dt." not in self.code:
+            return pd.Series(value.values.astype(kind.type).astype(object))
         if value.is_time:
             series = pd.Series(value.values.astype(kind.type))
             return series.dt.tz_localize("UTC").dt.tz_convert(kind.zone) if kind.zone else series

@@ -166,6 +166,8 @@ class Operations:
                 return self.numeric("power", constant(10.0), *given)
             case "abs", [_]:
                 return self.numeric("absolute", *given)
+            case "invert", [_]:
+                return self.numeric("not", *given)
             case "round", [_] | [_, int()]:
                 return self.numeric(name, *given)
             case "astype", [column, kind] if is_boolean(column) and kind in (int, "int"):
