@@ -52,6 +52,8 @@ SUSPECT = {
     "'NA'": d.g.replace("p", "NA"),
     "with a unit": (d.z * 30).round().map("{:.1f} kg".format),
     "with a unit as": (d.age // 2).map("{} years".format),
+    "dates.*Feb2021": (d.age % 9).map("1{}Feb2021".format),
+    "dates.*April": (d.age % 9).map("April 1{}, 2021".format),
 }
 
 
@@ -286,3 +288,10 @@ def test_sparse_columns_stay_sparse(backend, split):
     close(model.predict_proba(dense), model.predict_proba(frame))
     design = fl.Likelihood(frame, "y")._part.design
     assert design.entries <= 4 * len(d)
+
+
+def test_a_remedy_suits_the_argument_and_the_function():
+    with pytest.raises(ValueError, match=r"cluster.*'NA'.*categorical type$"):
+        fl.fit("y ~ x", d, cluster=d.g.replace("p", "NA"))
+    with pytest.raises(ValueError, match=r"row 3. Fill it in, or leave the row out, as .*fit does"):
+        fl.perceptron(d[["x"]], d.y.mask(d.index == 3))

@@ -78,6 +78,17 @@ def test_expressions_in_every_container(form):
         ("I(~age)", "neither 0 nor 1"),
         ("I(g == 1)", "holds text"),
         ("I(age == '30')", "holds numbers"),
+        ("age.isin(['30'])", "holds numbers"),
+        ("I(t & age)", "neither 0 nor 1"),
+        ("np.maximum(x, z, age)", "two arguments.*nest"),
+        ("I(np.logical_or(a, b, t).astype(int))", "two arguments.*nest"),
+        ("log(z, 2)", "one argument.*base"),
+        ("bs(z, knots=[2, 50])", "between its bounds"),
+        ("np.nan_to_num(z, 5)", "nan="),
+        ("C(g, 'q')", r"Treatment\(level\)"),
+        ("C(g, t)", "one column"),
+        ("C(g, levels=['p', 'p', 'q', 'r'])", "repeats 'p'"),
+        ("C(g, levels={'p', 'q', 'r'})", "no order"),
         ("x + offset(z)", "offset='column'"),
         ("factor(g)", r"C\(x\)"),
         ("as.factor(g)", r"C\(x\)"),
@@ -292,3 +303,15 @@ def test_a_natural_spline_beside_an_intercept(backend):
 def test_a_spline_with_stated_knots_works_in_parts(split):
     model = fl.fit("y ~ bs(z, knots=[2], lower_bound=0, upper_bound=3)", IN_PARTS[split](d))
     assert_fits(model, BSpline([0] * 4 + [2] + [3] * 4, np.eye(5)[:, 1:], 3)(d.z).T, d.y)
+
+
+@pytest.mark.parametrize("spline", ["bs", "cr"])
+def test_knots_may_come_in_any_order(spline):
+    rising, falling = (fl.fit(f"y ~ {spline}(x, knots={k})", d) for k in ([-1, 0.5], [0.5, -1]))
+    close(falling.coef, rising.coef)
+
+
+def test_values_beyond_stated_bounds_place_no_knot():
+    knots = [*[-0.3] * 4, *d.x[d.x.between(-0.3, 2)].quantile([1 / 3, 2 / 3]), *[2] * 4]
+    model = fl.fit("y ~ bs(x, df=5, lower_bound=-0.3, upper_bound=2)", d)
+    assert_fits(model, BSpline(knots, np.eye(6)[:, 1:], 3)(d.x).T, d.y)

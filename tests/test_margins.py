@@ -2,6 +2,7 @@
 
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit
@@ -184,3 +185,12 @@ def test_a_separated_level_has_an_effect_and_no_p_value(backend, held):
     np.testing.assert_array_equal(found.p_value.isna(), [False, False, True])
     close(found.effect["g[T.r]"], by_switching(model, frame, "g", "pr"))
     close(found.effect["x"], by_differences(model, frame, "x"))
+
+
+@pytest.mark.parametrize("right", ["I(p.dt.month)", "C(p.dt.year)", "p + x:I(p.dt.month)"])
+def test_a_period_in_an_expression_has_no_effect_as_a_date_has_none(right):
+    frame = d.assign(p=pd.period_range("2020-11", periods=4, freq="M")[d.age % 4])
+    model = fl.fit(f"y ~ x + {right}", frame)
+    found = model.marginal_effects(frame).effect
+    assert np.isnan(found["p"])
+    close(found["x"], by_differences(model, frame, "x"))

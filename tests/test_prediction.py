@@ -109,3 +109,18 @@ def test_an_error_gives_the_row_as_the_user_counts(held):
         fl.fit("y ~ x + z", d, missing="drop").predict(held(frame))
     with pytest.raises(ValueError, match="row 25"):
         fl.fit("y ~ z", held(frame), weights=d.index >= 10)
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+def test_codes_in_the_place_of_booleans_are_refused(held, dtype):
+    model, numbers = fl.fit("y ~ a", d), d[["a"]].astype(dtype)
+    close(model.predict_proba(held(numbers)), model.predict_proba(d))
+    close(model.decision_function({"a": 0.5}), [model.coef @ [1, 0.5]])
+    with pytest.raises(ValueError, match="'a' held booleans at the fit, and now holds 2"):
+        model.predict_proba(held(numbers + 1))
+
+
+@pytest.mark.parametrize("right", ["x", "x + z", "np.log(z) + g * a + C(site)"])
+def test_a_series_may_be_one_row(right):
+    model = fl.fit(f"y ~ {right}", d)
+    close(model.predict_proba(d.iloc[5]), model.predict_proba(d)[5:6])

@@ -51,7 +51,7 @@ class Column(NamedTuple):
 
     def require_complete(self) -> None:
         if (absent := self.absent()) is not None:
-            remedy = ". Fill it in, or fit with missing='drop'"
+            remedy = ". Fill it in, or leave the row out, as fastlogit.fit does with missing='drop'"
             raise BadRow(f"{self.name} has a missing value in", int(absent.argmax()), remedy)
 
     def take(self, rows: Array | slice) -> Column:

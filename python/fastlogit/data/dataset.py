@@ -16,7 +16,7 @@ from fastlogit.data.frames import EveryColumn
 from fastlogit.data.labels import Classes
 from fastlogit.data.libraries import read_column
 from fastlogit.data.outcome import Outcome, read_outcome
-from fastlogit.data.selection import Selection, known_values, require_complete
+from fastlogit.data.selection import Selection, known_values
 from fastlogit.data.table import Table, is_table, require_same_index
 from fastlogit.data.variables import Evaluated, require_distinct_terms
 
@@ -217,7 +217,6 @@ class Reading:
 
         self.table, self.variables = selection.evaluated(table, sources, evaluate)
         self._require_rows()
-        require_complete(self.table, self.variables)
         if text:
             response = self.variables.pop()
             selection.beside["y"], self._marks = response_column(response), response.marks

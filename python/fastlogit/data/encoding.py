@@ -102,6 +102,9 @@ class TableEncoding:
     def table(self, X: Any) -> Table:
         """An array will do where the terms are plain numeric columns, in their order."""
         if is_table(X):
+            may_be_row = hasattr(type(X), "iloc") and X.ndim == 1 and X.name not in self.sources
+            if may_be_row and any(name in X.index for name in self.sources):
+                X = X.to_dict()  # One row, as from frame.iloc[0].
             return Table.of(X, self.keeps_blanks)
         if not is_sparse(X) and self.is_plain:
             matrix = as_matrix(X)
@@ -113,7 +116,14 @@ class TableEncoding:
         """The table's own matrix, if the terms are its columns."""
         if table.matrix is None or not self.is_plain or tuple(table.names) != self.sources:
             return None
+        if self._had_booleans:  # The numbers in their place must be checked.
+            return None
         return Design(table.rows, self.intercept, table.matrix)
+
+    @cached_property
+    def _had_booleans(self) -> bool:
+        kinds = (getattr(v.expression, "kind", None) for v in self.variables)
+        return any(kind and kind.type == "b1" for kind in kinds)
 
     def design(self, values: Sequence[Any], rows: int) -> Design:
         """From the value of each variable."""

@@ -79,6 +79,8 @@ class Formula:
     def _sources(self, k: int) -> list[str]:
         name, code = self._atoms[k]
         if code is None:
+            if name not in self._table and name.partition(".")[0] in self._table:
+                raise ValueError(f"the data has no column {name!r}. If it is code, write I({name})")
             self._table.require(name)
             return [name]
         if k not in self._names:

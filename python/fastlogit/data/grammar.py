@@ -87,7 +87,12 @@ def read_terms(text: str, shape: str, atoms: Sequence[Atom], dot: tuple[int, ...
 
 
 def _reason(error: Exception) -> str:
-    return str(error).partition("\n")[0].rstrip(".")
+    reason = str(error).partition("\n")[0].rstrip(".")
+    if "when scaling terms" in reason:  # formulaic's own tip leads to another refusal.
+        return "arithmetic goes inside I(...), as in I(x / 10)"
+    if re.match(r"Unknown operator '[=<>]", reason):
+        return "a comparison goes inside I(...), as in I(x == 1)"
+    return reason
 
 
 def _unreadable(text: str, reason: str) -> ValueError:

@@ -48,6 +48,11 @@ class Kind(NamedTuple):
         if self.type == CODES and column.levels is not None and not holds_text(column):
             return column
         column = self._numbers(column)
+        if self.type == "b1" and column.values.dtype != bool:
+            # A share, as in a prediction at the mean, has a meaning. A code such as 2 has none.
+            numbers = column.numbers()
+            if (beyond := (numbers < 0) | (numbers > 1)).any():
+                raise self._other(column.take(beyond), "booleans")
         if self.sparse:
             return Scattered.of(column)
         if self.type in NARROW and column.values.itemsize > int(self.type[1]):

@@ -92,7 +92,7 @@ def _weights(column: Column) -> Array:
 def _cluster_codes(column: Column) -> Array:
     column.require_complete()
     if column.levels is not None and not column.declared:
-        require_no_marker(column.used(), column.name)
+        require_no_marker(column.used(), column.name, can_mark=False)
     return column.values if column.values.dtype.kind in "iu" else column.coded().values
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlogit.common import Array
-from fastlogit.data.arrays import either, if_any
+from fastlogit.data.arrays import BadRow, either, if_any
 from fastlogit.data.columns import Column
 from fastlogit.data.design import Design
 from fastlogit.data.encoding import TableEncoding
@@ -53,6 +53,8 @@ class Selection:
     ) -> tuple[Table, list[Evaluated]]:
         """An expression can be undefined where its columns are not, as the log of a negative is."""
         found = evaluate(table)
+        if not self.drop:
+            _require_complete(table, found)
         if not self.drop or (undefined := _undefined(found)) is None:
             return table, found
         trees = [item.variable.expression for item in found if not item.variable.is_column]
@@ -76,7 +78,6 @@ class Selection:
             return self.of_matrix(design)
         table = self.of_table(table, encoding.sources, encoding.required)
         table, found = self.evaluated(table, encoding.sources, lambda t: known_values(encoding, t))
-        require_complete(table, found)
         return encoding.design([item.value for item in found], table.rows)
 
     def spread(self, values: Array) -> Array:
@@ -105,12 +106,17 @@ def known_values(encoding: TableEncoding, table: Table) -> list[Evaluated]:
     return [Evaluated(variable, variable.evaluate(table)) for variable in encoding.variables]
 
 
-def require_complete(table: Table, found: list[Evaluated]) -> None:
+def _require_complete(table: Table, found: list[Evaluated]) -> None:
     """An expression could hide a missing value. In a plain column, the passes notice one."""
-    for variable, *_ in found:
-        for name in () if variable.is_column else variable.sources:
+    for variable, value, _ in found:
+        if variable.is_column:
+            continue
+        for name in variable.sources:
             if name not in variable.optional:
                 table.column(name).require_complete()
+        if (undefined := value.absent()) is not None:
+            remedy = ". Change the expression, or fit with missing='drop' to leave such rows out"
+            raise BadRow(f"{variable.name!r} is undefined in", undefined.argmax(), remedy)
 
 
 def _undefined(found: list[Evaluated]) -> Any:

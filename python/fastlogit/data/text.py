@@ -8,7 +8,11 @@ from typing import Any
 from fastlogit.common import listing
 
 _NUMBER = re.compile(r"[-+−($€£\s]*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%$€£)\s]*")  # noqa: RUF001
-_DATE = re.compile(r"\s*(\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}|\d\d?:\d\d)([ T:].*)?")
+_MONTH = r"(?i:(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)\.?"
+_DATE = re.compile(
+    r"\s*(\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}|\d\d?:\d\d"
+    rf"|\d\d? ?{_MONTH} ?\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})([ T:].*)?"
+)
 # A number after a currency, or before a unit such as "kg", "°C" or "kg/m2".
 _QUANTITY = re.compile(
     r"(?:(?P<currency>USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|[A-Z]*\$|[¥₹₩₽]|Rs\.?|kr\.?) ?)?"
@@ -59,11 +63,11 @@ def _are_measurements(levels: list[str]) -> bool:
     return len(units) == 1 and (decimals or len(levels) > 20)
 
 
-def require_no_marker(levels: Iterable[Any], name: str) -> None:
+def require_no_marker(levels: Iterable[Any], name: str, can_mark: bool = True) -> None:
     if found := [v for v in levels if isinstance(v, str) and v.strip() in _MARKERS]:
         raise ValueError(
             f"{name} holds the text {listing(found)}, which may or may not mean a missing value. "
-            f"If it does, replace it with a null. {_IF_MEANT}{_OR_MARK}"
+            f"If it does, replace it with a null. {_IF_MEANT}{_OR_MARK * can_mark}"
         )
 
 

@@ -11,6 +11,7 @@ from fastlogit.data.columns import Column, Scattered
 from fastlogit.data.dataset import Dataset
 from fastlogit.data.effects import Value, assemble
 from fastlogit.data.encoding import TableEncoding, as_levels, value_of
+from fastlogit.data.expressions.operations import has_objects
 from fastlogit.data.expressions.tree import Source, differentiate, nodes
 from fastlogit.data.flags import is_flag
 from fastlogit.data.kinds import Kind
@@ -78,7 +79,9 @@ class Margins:
         terms = [term for effect in encoding.effects_of(name) for term in effect.terms]
         is_plain = terms == [name] and self._offset != name
         kind = source.kind or Kind.of(column)
-        if levels := _levels(encoding, name, column, kind):
+        if _is_used_as_objects(encoding, name, column):  # Such as periods, which are times too.
+            yield self._unknown(name)
+        elif levels := _levels(encoding, name, column, kind):
             base = self._mean(encoding, name, levels[0])
             for level in levels[1:]:
                 changed = self._mean(encoding, name, level)
@@ -200,6 +203,12 @@ class Margins:
         engine, out = self._part.engine, np.empty(len(log_odds))
         engine.module.sigmoid(log_odds, out, engine.threads)
         return out
+
+
+def _is_used_as_objects(encoding: TableEncoding, name: str, column: Any) -> bool:
+    """Whether code sees values that levels, which hold them as text, cannot stand for."""
+    in_code = any(name in v.sources and not v.is_column for v in encoding.variables)
+    return in_code and isinstance(column, Column) and has_objects(column)
 
 
 def _levels(encoding: TableEncoding, name: str, column: Any, kind: Kind) -> list[Any]:

@@ -89,18 +89,30 @@ def learn_basis(
 ) -> tuple[Basis, Columns]:
     """`options` has all of formulaic's, and `stated` names those that the formula gives."""
     options = {name: _plain(value) for name, value in options.items()}
+    if options.get("knots") is not None:  # Out of order, formulaic's columns would be no spline.
+        options["knots"] = sorted(np.ravel(options["knots"]).tolist())
     carries_on = function == "bs" and "extrapolation" not in stated
     if carries_on:  # Beyond the fitted range the end polynomials carry on, as in R.
         options["extrapolation"] = "extend"
     state: dict[str, Any] = {}
-    value = Basis(function, options, state, (node,))._columns(x := floats(column), state)
+    basis, x = Basis(function, options, state, (node,)), floats(column)
+    if function == "bs" and options["df"] and options["extrapolation"] == "extend":
+        low, high = options["lower_bound"], options["upper_bound"]
+        if low is not None or high is not None:  # As in R, values beyond these place no knot.
+            basis._columns(x[x == np.clip(x, low, high)], state)
+    value = basis._columns(x, state)
     state = {name: _plain(entry) for name, entry in state.items()}
     if function == "poly":
         learned = not options["raw"]
         if learned and len(np.unique(x[:1000])) <= options["degree"] >= len(np.unique(x)):
             raise ValueError("the degree must be below the number of distinct values")
     else:
-        inner = len(set(state["knots"])) > 2 and options["knots"] is None
+        if (knots := state["knots"]) != sorted(knots):
+            raise ValueError(
+                f"its knots must lie between its bounds, {knots[0]:g} and {knots[-1]:g}. Move the "
+                "knots, or state lower_bound and upper_bound"
+            )
+        inner = len(set(knots)) > 2 and options["knots"] is None
         unbounded = None in (options["lower_bound"], options["upper_bound"])
         learned = inner or unbounded or options.get("constraints") == "center"
     if carries_on:

@@ -13,7 +13,7 @@ import numpy as np
 lazy import pandas as pd
 lazy from formulaic.transforms import TRANSFORMS
 
-from fastlogit.common import Array
+from fastlogit.common import Array, listing, repeated
 from fastlogit.data.columns import Column, storable
 from fastlogit.data.expressions.bases import BASES, learn_basis
 from fastlogit.data.expressions.functions import ELEMENTWISE, floats, is_text
@@ -154,6 +154,8 @@ class Builder:
         function, arguments = self._function(call), call.args
         if call.func in self._names.with_columns and function:
             arguments = [call.func.value, *arguments]  # type: ignore[attr-defined]
+        if len(arguments) > 1 and call.func not in self._names.with_columns:
+            self._require_no_output(call)
         starred = any(isinstance(a, ast.Starred) for a in arguments)
         if not function or not arguments or starred or not all(k.arg for k in call.keywords):
             return None
@@ -170,6 +172,17 @@ class Builder:
             return self._basis(first, function, options, stated)
         keywords = {str(k.arg): self._any(k.value) for k in call.keywords}
         return self._make.call(function, list(map(self._any, arguments)), keywords)
+
+    def _require_no_output(self, call: ast.Call) -> None:
+        """NumPy would take one argument too many for the place to put its result."""
+        function = self._names.value(call.func)
+        if isinstance(function, np.ufunc) and len(call.args) > function.nin:
+            name = f"np.{function.__name__}"
+            takes = f"two arguments. For more, nest it: {name}({name}(a, b), c)"
+            if function.nin == 1:
+                base = ". For another base, divide by its log" if function is np.log else ""
+                takes = f"one argument{base}"
+            raise ValueError(f"in {self.text!r}, {name} takes {takes}")
 
     def _call_with(self, function: Any, arguments: list[ast.expr], keywords: list[Any]) -> Any:
         """Calls it with the values of these settings."""
@@ -290,9 +303,13 @@ class Builder:
 
 
 def _marks(contrasts: Any = None, *, levels: Any = None, spans_intercept: bool = True) -> Marks:
-    return Marks(
-        contrasts, None if levels is None else tuple(map(storable, levels)), spans_intercept
-    )
+    if isinstance(contrasts, (str, int, float, Column)):
+        raise TypeError("C takes one column. For a reference level write C(x, Treatment(level))")
+    if isinstance(levels, (set, frozenset)):
+        raise TypeError("a set of levels has no order. Write a list")
+    if levels is not None and (twice := repeated(levels := tuple(map(storable, levels)))):
+        raise TypeError(f"levels= repeats {listing(twice)}. List each level once")
+    return Marks(contrasts, levels, spans_intercept)
 
 
 def _present(built: Built) -> Array:

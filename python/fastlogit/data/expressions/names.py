@@ -31,6 +31,8 @@ _SPELLINGS = {
     "as.numeric": "I(x * 1)",
     "pmax": "np.maximum(a, b)",
     "pmin": "np.minimum(a, b)",
+    "sd": "x.std()",
+    "pd": "context={'pd': pd} as an argument of fit",
     "c": "a list, as [1, 2]",
     "TRUE": "True",
     "FALSE": "False",

@@ -41,7 +41,7 @@ def _is_plain(value: Any) -> bool:
     return _is_number(value) or is_text(value)
 
 
-def _has_objects(column: Column) -> bool:
+def has_objects(column: Column) -> bool:
     """Such as pandas' periods, which have their own rules of comparison."""
     return not all(isinstance(level, (str, int, float)) for level in column.levels or ())
 
@@ -81,7 +81,7 @@ class Operations:
         if not isinstance(left.value, Column):
             test, left, right = _MIRRORED.get(test, test), right, left
         column, other = left.value, right.value
-        if not isinstance(column, Column) or isinstance(other, Columns) or _has_objects(column):
+        if not isinstance(column, Column) or isinstance(other, Columns) or has_objects(column):
             return None
         if isinstance(other, Column):
             if column.is_time or other.is_time or (column.levels and other.levels):
@@ -114,7 +114,7 @@ class Operations:
         if (
             not isinstance(column, Column)
             or column.is_time
-            or _has_objects(column)
+            or has_objects(column)
             or isinstance(choices, (Column, Columns))
         ):
             return None
@@ -154,7 +154,9 @@ class Operations:
         for option in {"clip": ("lower", "upper"), "fillna": ("value",)}.get(name, ()):
             if len(given) < 3:
                 given.append(keywords.pop(option, constant(None)))
-        if name == "nan_to_num" and len(given) == 1:
+        if name == "nan_to_num":
+            if len(given) > 1:  # NumPy would take it for copy=, and fill with 0.
+                raise ValueError(f"in {self.text!r}, give the value to fill with as nan=")
             name, given = "fillna", [*given, keywords.pop("nan", constant(0.0))]
         if keywords or (not isinstance(given[0].value, Column) and name not in ELEMENTWISE):
             return None
