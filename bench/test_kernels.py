@@ -8,7 +8,7 @@ import fastlogit as fl
 from fastlogit.backends import choose_engine
 from fastlogit.data.design import Design
 from fastlogit.data.outcome import Outcome
-from fastlogit.solvers.rows import Part
+from fastlogit.model.evaluator import Part
 
 pytestmark = pytest.mark.benchmark(max_time=0.2)
 

@@ -7,7 +7,7 @@
 
 #include <string_view>
 
-#include "fastlogit/model/evaluator.hpp"
+#include "fastlogit/families/evaluator.hpp"
 
 namespace fastlogit::bindings {
 
@@ -78,7 +78,8 @@ inline Design design(py::handle source) {
   for (const py::handle factor : source.attr("factors"))
     design.factors.push_back({column(factor.attr("codes")), column(factor.attr("multiplier")),
                               pointer<std::int32_t>(factor.attr("terms")),
-                              pointer<double>(factor.attr("values"))});
+                              pointer<double>(factor.attr("values")),
+                              Index(py::len(factor.attr("terms")))});
   if (const py::object csr = source.attr("csr"); !csr.is_none())
     design.csr = {pointer<std::int64_t>(csr.attr("starts")),
                   pointer<std::int32_t>(csr.attr("terms")), pointer<double>(csr.attr("values"))};

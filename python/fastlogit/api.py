@@ -12,17 +12,17 @@ from fastlogit.common import Array, check_amount, check_choice, check_count
 from fastlogit.data.arrays import as_coefficients
 from fastlogit.data.dataset import Options, is_in_parts, positional, read_dataset
 from fastlogit.data.outcome import UNSTATED
+from fastlogit.fitting.problem import Problem
+from fastlogit.fitting.strengths import Strengths
 from fastlogit.inference.covariance import KINDS
 from fastlogit.inference.predictor import Placement, reported
+from fastlogit.inference.record import NO_ERRORS_IF_PENALISED, Method
 from fastlogit.parts.rows import problem_in_parts
 from fastlogit.progress import Progress
 from fastlogit.results.build import build_fit
 from fastlogit.results.fit import Fit
-from fastlogit.results.record import NO_ERRORS_IF_PENALISED, Method
 from fastlogit.small import is_small_and_plain, small_fit
 from fastlogit.solvers.choice import choose_solver
-from fastlogit.solvers.penalty import Penalty
-from fastlogit.solvers.problem import Problem
 from fastlogit.solvers.task import Settings
 
 _COVARIANCES = ("auto", *KINDS, None)
@@ -44,6 +44,7 @@ def fit(
     l2: float = 0,
     penalty_factor: Any = None,
     standardize: bool = False,
+    bounds: Any = None,
     firth: bool = False,
     multinomial: bool = False,
     cov: str | None = "auto",
@@ -81,6 +82,8 @@ def fit(
         raise ValueError(
             f"{option} shapes a penalty, and there is none: give l1 or l2, or leave it out"
         )
+    if bounds is not None and solver != "newton":
+        raise ValueError(f"bounds need the default solver: solver={solver!r} cannot keep to them")
     _check_covariance(cov, bool(l1 or l2), cluster is not None)
     options = Options(
         intercept,
@@ -93,6 +96,7 @@ def fit(
         multinomial,
         missing,
         context,
+        not (l1 or l2),
     )
     minimize, usual_max_iter = choose_solver(solver, learning_rate, firth)
     max_iter = usual_max_iter if max_iter is None else check_count("max_iter", max_iter, 0)
@@ -101,7 +105,7 @@ def fit(
     placement = Placement(backend, threads)
     if (
         is_small_and_plain(X, y)
-        and event is weights is trials is offset is cluster is start is None
+        and event is weights is trials is offset is cluster is start is bounds is None
         and (intercept, multinomial, missing, solver) == (True, False, "raise", "newton")
         and cov in ("auto", "model", None)
         and not (l1 or l2 or firth or trace or progress)
@@ -110,9 +114,9 @@ def fit(
         return result
     with Progress(progress) as bar:
         if is_in_parts(y if isinstance(X, str) else X):
-            problem = problem_in_parts(X, y, options, engine, bar)
+            problem = problem_in_parts(X, y, options, engine, bar, bounds)
         else:
-            problem = Problem(read_dataset(X, y, options), engine, weight_type)
+            problem = Problem(read_dataset(X, y, options), engine, weight_type, bounds=bounds)
         dataset, weight_type = problem.data, problem.weight_type
         method = Method(
             engine.name, solver, l1, l2, bool(firth), weight_type, dataset.named, options.unnamed
@@ -124,21 +128,24 @@ def fit(
                 weight_type == "sampling"
             ):  # Their scale is arbitrary, so it must not dilute the prior.
                 minimize = partial(minimize, unit=problem.totals.copies / problem.totals.rows)  # type: ignore[call-arg]
+        penalty = problem.penalty
+        if l1 or l2:
+            strengths = Strengths(problem.rows, dataset.encoding, penalty_factor, standardize)
+            penalty = strengths.added_to(penalty, l1, l2)
+            if penalty_factor is not None:
+                problem.free_fit(strengths.factors)
         settings = Settings(
             tol,
             max_iter,
             _start(start, problem),
-            held=problem.held,
+            penalty,
             want_hessian=cov is not None,
             trace=bool(trace),
             watch=bar.iteration,
         )
-        if l1 or l2:
-            penalty = Penalty(problem.rows, dataset.encoding, penalty_factor, standardize)
-            settings = penalty.applied(settings, l1, l2)
-            if penalty_factor is not None:
-                problem.free_fit(penalty.factors)
         optimum = problem.solve(minimize, settings)
+        if firth and optimum.at_bound and optimum.basis.source is not problem.rows:
+            raise ValueError("firth=True with bounds needs terms that are not collinear: drop some")
         result = build_fit(problem, optimum, method, cov, placement)
     for warning in result.warnings:
         warnings.warn(warning, stacklevel=2)
@@ -171,11 +178,11 @@ def _start(start: Any, problem: Problem) -> Array | None:
     if start is None:
         return None
     sample, terms = problem.rows.sample, problem.data.encoding.terms
-    blocks = max(sample.blocks - 1, 1)
+    reported_equations = sample.equations - sample.family.has_reference
     if isinstance(start, Fit):
         earlier = np.atleast_2d(reported(start._predictor.coef, start._multinomial))
         known = dict(zip(start.terms, earlier.T, strict=True))
         start = np.transpose([known.get(term, np.zeros(len(earlier))) for term in terms])
-    coef = as_coefficients(np.ravel(start), "start", problem.size).reshape(blocks, -1)
-    reference = np.zeros(sample.design.size * (sample.blocks > 1))
+    coef = as_coefficients(np.ravel(start), "start", problem.size).reshape(reported_equations, -1)
+    reference = np.zeros(sample.design.size * sample.family.has_reference)
     return np.concatenate([reference, *map(sample.to_standard, coef)])

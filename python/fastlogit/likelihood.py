@@ -10,7 +10,7 @@ from fastlogit.data.arrays import as_coefficients
 from fastlogit.data.dataset import Options, read_dataset
 from fastlogit.data.design import require_room_for_hessian
 from fastlogit.data.outcome import totals
-from fastlogit.solvers.rows import Part
+from fastlogit.model.evaluator import Part
 
 
 class Evaluation(NamedTuple):

@@ -11,9 +11,9 @@ from fastlogit.common import Array, check_amount, check_count, frozen
 from fastlogit.data.dataset import Options, read_dataset
 from fastlogit.data.outcome import require_every_class, totals
 from fastlogit.inference.predictor import Placement, Predictor, labels
+from fastlogit.model.evaluator import Part
 from fastlogit.results import version_1
 from fastlogit.results.stored_encoding import dump_encoding, load_encoding
-from fastlogit.solvers.rows import Part
 from fastlogit.warnings import ConvergenceWarning
 
 

@@ -11,7 +11,7 @@ from fastlogit.data.columns import Column
 from fastlogit.data.encoding import TableEncoding
 from fastlogit.data.libraries import read_column
 from fastlogit.data.table import Table, require_same_index
-from fastlogit.inference.wald import critical_value
+from fastlogit.inference.normal import critical_value
 from fastlogit.path import Path
 from fastlogit.results.fit import Fit
 

@@ -10,10 +10,10 @@ from fastlogit.backends import Engine
 from fastlogit.common import Array
 from fastlogit.data.encoding import MatrixEncoding
 from fastlogit.data.labels import ZERO_ONE, zero_or_one
+from fastlogit.fitting.optimum import HUGE_INTERCEPT
 from fastlogit.inference.predictor import Placement, Predictor
+from fastlogit.inference.record import Covariance, Descent, Method, Statistics
 from fastlogit.results.fit import Fit
-from fastlogit.results.record import Covariance, Descent, Method, Statistics
-from fastlogit.solvers.optimum import HUGE_INTERCEPT
 
 _MOST_VALUES = 400_000
 
@@ -45,7 +45,7 @@ def small_fit(
     found = core.fit_matrix(X, is_event, tol, max_iter, cov, engine.threads)
     if found is None or abs(found[0][0]) > HUGE_INTERCEPT / 2:
         return None
-    coef, root, loss, objectives, seconds, flags = found
+    coef, root, loss, objectives, seconds, flags, route = found
     null_loss = objectives.item(0) if len(objectives) > 1 else loss
     return Fit(
         ZERO_ONE[y.dtype.kind],
@@ -63,6 +63,6 @@ def small_fit(
             2 * null_loss,
             zlib.crc32(np.packbits(is_event).data),
         ),
-        Method(engine.name, "newton", 0.0, 0.0, False, None, {}),
+        Method(engine.name, "newton", 0.0, 0.0, False, None, {}, (), tuple(route)),
         Descent(True, objectives / rows, seconds, None),
     )

@@ -27,6 +27,11 @@ class Engine(NamedTuple):
     def name(self) -> str:
         return _load(self.kind)[1]
 
+    @property
+    def core_kernel(self) -> Any:
+        """The class of the kernels that the C++ solver takes, on that back end."""
+        return self.module.Kernel if self.kind == "cpp" else None
+
     def kernel(self, design: Design, scaling: Scaling | None) -> Kernel:
         return self.module.Kernel(design, scaling, self.threads)
 

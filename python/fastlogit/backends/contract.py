@@ -63,9 +63,3 @@ class Backend(Protocol):
 
     def log_loss(self, outcome: Outcome, prediction: Array, logits: bool, threads: int) -> float:
         """The weighted sum. NaN if a prediction is NaN, or is not a probability."""
-
-    def descend_coordinates(
-        self, hessian: Array, l1: Array, sweeps: int, coef: Array, gradient: Array
-    ) -> int:
-        """Minimises a quadratic plus an l1 penalty in place, until a sweep changes no sign.
-        Returns how many did. `hessian` is in column-major order."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from fastlogit.common import Array, check_choice
 from fastlogit.data.arrays import BadRow, NoRows
 from fastlogit.data.columns import Column
-from fastlogit.data.design import Design
+from fastlogit.data.design import Design, require_room_for_hessian
 from fastlogit.data.encoding import Encoding, MatrixEncoding, TableEncoding, matrix_design
 from fastlogit.data.expressions.builder import Marks
 from fastlogit.data.flags import matrix_flags, table_flags
@@ -37,6 +37,7 @@ class Options:
     multinomial: bool = False
     missing: str = "raise"
     context: Mapping[str, Any] | None = None
+    _needs_hessian: bool = False  # If so, too many terms are refused before any is made.
 
     def __post_init__(self) -> None:
         check_choice("intercept", self.intercept, (True, False))
@@ -230,11 +231,16 @@ class Reading:
             error.dropped = selection.dropped
             raise error
 
+    def _check_size(self, terms: int) -> None:
+        if self._options._needs_hessian:
+            require_room_for_hessian(terms)
+
     def _encoded(self, outcome: Outcome) -> tuple[Encoding, Design]:
         known, table, variables = self._known, self.table, self.variables
         if table is None:
             assert self.design
             design = self.design
+            self._check_size(design.size - (not design.intercept))
             return known or MatrixEncoding(
                 design.size - 1, design.intercept, matrix_flags(design)
             ), design
@@ -243,7 +249,7 @@ class Reading:
             counts = outcome.weights if self._options.weight_type == "frequency" else outcome.trials
             observations = table.rows if counts is None else float(counts.sum(dtype=float))
             variables = [item.with_levels(observations) for item in variables]
-            intercept, effects = self._terms.effects(variables)
+            intercept, effects = self._terms.effects(variables, self._check_size)
             learned = tuple(item.variable for item in variables)
             known = TableEncoding(intercept, learned, tuple(effects), table_flags(table, learned))
             require_distinct_terms(known)

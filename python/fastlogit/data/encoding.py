@@ -186,3 +186,13 @@ def terms_of(label: object, encoding: Encoding) -> list[str]:
     raise ValueError(
         f"the model has no term or factor {name!r}. It has {listing(encoding.terms, 20)}"
     )
+
+
+def by_term(values: Array, encoding: Encoding, name: str) -> Array:
+    """Of an option with one number for each term but the intercept, or for each effect."""
+    terms, effects = encoding.terms[encoding.intercept :], getattr(encoding, "effects", ())
+    if effects and values.shape == (len(effects),):
+        return values.repeat([len(effect.terms) for effect in effects])
+    if values.shape != (len(terms),):
+        raise ValueError(f"{name} needs {len(terms)} numbers, one for each of {listing(terms)}")
+    return values

@@ -1,6 +1,7 @@
 """A formula on a table: the columns that it needs, their values, and its effects."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from fastlogit.common import optional
@@ -61,18 +62,22 @@ class Formula:
         """It is never predicted from, so given every row it may look at the others."""
         return self._evaluate(self._response, table, self._in_parts or not has_every_row)
 
-    def effects(self, variables: list[Evaluated]) -> tuple[bool, list[Effect]]:
-        """Whether there is an intercept, and the rest."""
+    def effects(
+        self, variables: list[Evaluated], check_size: Callable[[int], None]
+    ) -> tuple[bool, list[Effect]]:
+        """Whether there is an intercept, and the rest. The count of terms is checked first."""
         position = {k: place for place, k in enumerate(self._used)}
         spanning = frozenset(k for k in self._used if spans_intercept(variables[position[k]]))
         found = structure(self._products, spanning)
+        parts = [
+            [coded(position[k], variables[position[k]], reduced) for k, reduced in factors]
+            for _, factors in found
+        ]
+        check_size(sum(math.prod(coding.width for coding, _ in part) for part in parts))
         effects = [
-            crossed(
-                ":".join(self._atoms[k].name for k in product),
-                [coded(position[k], variables[position[k]], reduced) for k, reduced in factors],
-            )
-            for product, factors in found
-            if factors
+            crossed(":".join(self._atoms[k].name for k in product), part)
+            for (product, _), part in zip(found, parts, strict=True)
+            if part
         ]
         return len(effects) < len(found), effects
 

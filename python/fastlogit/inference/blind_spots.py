@@ -11,14 +11,14 @@ covariance, so that its rows can be compared with the root's.
 import numpy as np
 
 from fastlogit.common import Array
+from fastlogit.model.evaluator import Evaluator, Part
 from fastlogit.solvers.cholesky import inverse_root
-from fastlogit.solvers.rows import Part, Rows
 
 FULL_LEVERAGE = 1 - 1e-5  # The Hessian is that of the point just before the last step.
 _MOST_DRAWS = 50
 
 
-def of_single_rows(rows: Rows, coef: Array, root: Array) -> Array:
+def of_single_rows(rows: Evaluator, coef: Array, root: Array) -> Array:
     inverse = root @ root.T
 
     def lone_rows(part: Part) -> Array:

@@ -13,11 +13,11 @@ import numpy as np
 
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
+from fastlogit.fitting.optimum import Optimum
+from fastlogit.fitting.problem import Problem
 from fastlogit.inference import blind_spots
+from fastlogit.model.evaluator import Evaluator, Part
 from fastlogit.solvers.cholesky import inverse_root
-from fastlogit.solvers.optimum import Optimum
-from fastlogit.solvers.problem import Problem
-from fastlogit.solvers.rows import Part, Rows
 
 KINDS = ("model", "hc0", "hc1", "hc3", "cluster")
 _GROUP_SUMS_AT_ONCE = 2**20
@@ -33,7 +33,7 @@ class Estimate(NamedTuple):
 def estimate_covariance(
     problem: Problem, optimum: Optimum, kind: str, rank: int, firth: bool
 ) -> Estimate:
-    basis, coef, sample = optimum.basis, optimum.summary.coef, problem.rows.sample
+    basis, coef, sample = optimum.basis, optimum.solution.coef, problem.rows.sample
     model = inverse_root(optimum.hessian(), basis.held)
     if kind == "model":
         return Estimate(basis.to_source(model))
@@ -49,7 +49,7 @@ def estimate_covariance(
             return Estimate(root, clusters, range(len(problem.data.encoding.terms)))
         # A residual of zero leaves the meat singular, but Firth's penalty moves the residuals.
         suspect = firth or values.min(initial=1) < 1e-5 * values.max(initial=1)
-        if not (suspect and np.isfinite(model).all()) or (groups is None and sample.blocks > 1):
+        if not (suspect and np.isfinite(model).all()) or (groups is None and sample.equations > 1):
             return Estimate(root, clusters or None)
         if groups is None:
             lone, whole = blind_spots.of_single_rows(basis.rows, coef, model), model
@@ -74,12 +74,12 @@ def _cluster_meat(part: Part, coef: Array, groups: Array) -> Array:
 
 
 def _row_meat(
-    problem: Problem, rows: Rows, coef: Array, kind: str, root: Array, rank: int
+    problem: Problem, rows: Evaluator, coef: Array, kind: str, root: Array, rank: int
 ) -> Array:
     """The variance of the gradient, as the rows themselves show it."""
     inverse = root @ root.T if kind == "hc3" else None
     sampling = problem.weight_type == "sampling"
-    if rows.sample.blocks > 1:
+    if rows.sample.equations > 1:
         meat = rows.total(partial(_crossed_scores, coef, sampling))
     else:
         meat = rows.total(partial(_squared_scores, coef, sampling, inverse))
@@ -94,7 +94,7 @@ def _scores(part: Part, coef: Array) -> Array:
     """Each row's weighted residuals, blocks by rows."""
     scores = np.atleast_2d(part.probabilities(coef).T)
     y = part.outcome.y
-    scores -= y == np.arange(part.blocks)[:, None] if part.outcome.classes else y
+    scores -= y == np.arange(part.equations)[:, None] if part.outcome.classes else y
     if part.outcome.weights is not None:
         scores *= part.outcome.weights
     return scores
@@ -105,8 +105,8 @@ def _crossed_scores(coef: Array, sampling: bool, part: Part) -> Array:
     scores = _scores(part, coef)
     weights = part.outcome.weights
     size = part.design.size
-    meat = np.zeros((part.blocks, size, part.blocks, size))
-    for k, m in itertools.combinations_with_replacement(range(1, part.blocks), 2):
+    meat = np.zeros((part.equations, size, part.equations, size))
+    for k, m in itertools.combinations_with_replacement(range(1, part.equations), 2):
         product = scores[k] * scores[m]
         if weights is not None and not sampling:
             np.divide(product, weights, out=product, where=weights > 0)

@@ -16,7 +16,7 @@ from fastlogit.data.expressions.tree import Source, differentiate, nodes
 from fastlogit.data.flags import is_flag
 from fastlogit.data.kinds import Kind
 from fastlogit.inference.predictor import Predictor
-from fastlogit.solvers.rows import Part
+from fastlogit.model.evaluator import Part
 
 
 class Margin(NamedTuple):

@@ -1,10 +1,11 @@
 """From new rows to log-odds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import softmax
 
 from fastlogit.backends import choose_engine
 from fastlogit.backends.blas import serial_blas
@@ -17,8 +18,8 @@ from fastlogit.data.libraries import read_column
 from fastlogit.data.outcome import Outcome
 from fastlogit.data.selection import Selection
 from fastlogit.data.table import Table, is_table, require_same_index
-from fastlogit.solvers.rows import Part
-from fastlogit.solvers.separation import Boundary
+from fastlogit.fitting.separation import Boundary
+from fastlogit.model.evaluator import Part
 
 _NO_OUTCOME = np.zeros(0, bool)
 
@@ -49,6 +50,22 @@ class Predictor:
 
     def predict(self, X: Any, offset: Any, probability: bool) -> Array:
         return self.by_row(X, offset, lambda part: self.outputs(part, probability))
+
+    def log_odds(self, X: Any, offset: Any) -> Array:
+        """Of the event, or of each further class against the first."""
+
+        def against_first(part: Part) -> Array:
+            scores = replace(self, boundaries=()).outputs(part, probability=False)
+            odds = scores[:, 1:] - scores[:, :1]
+            for side, tolerance in reversed(self._class_sides(part)):
+                lead = side[:, 1:] - side[:, :1]
+                decided = (np.abs(lead) > tolerance) & ~np.isnan(odds)
+                odds[decided] = np.inf * lead[decided]
+            return np.asarray(odds)
+
+        if self.coef.ndim == 1:
+            return self.predict(X, offset, probability=False)
+        return self.by_row(X, offset, against_first)
 
     def interval(self, X: Any, offset: Any, root: Array, z: float, blind: Array) -> Array:
         """A row on a separated side gets [0, 1], since its standard error has no bound. One
@@ -99,19 +116,30 @@ class Predictor:
         design = part.design
         coef = design.in_slots(self.coef.T)
         if coef.ndim == 2:
-            values, finite = part.kernel.predict_classes(coef.T.ravel(), probability)
+            at_once = probability and not self.boundaries
+            values, finite = part.kernel.predict_classes(coef.T.ravel(), at_once)
         else:
             values, finite = part.kernel.predict(coef, part.outcome.offset, probability)
         if not finite:
             design.require_finite(self.encoding.terms)
-        for direction, tolerance in reversed(self.boundaries):  # The first one found prevails.
-            side = part.product(design.in_slots(direction))
+        if coef.ndim == 2 and self.boundaries:
+            for side, tolerance in self._class_sides(part):  # Each rules out some of those left.
+                side[np.isneginf(values)] = -np.inf
+                values[side < side.max(axis=1, keepdims=True) - tolerance] = -np.inf
+            values = softmax(values, axis=1) if probability else values
+        for direction, tolerance in reversed(self.boundaries) if coef.ndim == 1 else ():
+            side = part.product(design.in_slots(direction))  # The first one found prevails.
             values[side > tolerance] = 1 if probability else np.inf
             values[side < -tolerance] = 0 if probability else -np.inf
         if self.undetermined:
             direction, tolerance = self.undetermined
             values[np.abs(part.product(design.in_slots(direction))) > tolerance] = np.nan
         return values
+
+    def _class_sides(self, part: Part) -> list[tuple[Array, float]]:
+        directions = (part.design.in_slots(b.direction.T).T.ravel() for b in self.boundaries)
+        sides = (part.kernel.predict_classes(direction, False)[0] for direction in directions)
+        return list(zip(sides, (b.tolerance for b in self.boundaries), strict=True))
 
     def _offset(self, X: Any, given: Table | Design, offset: Any) -> dict[str, Column]:
         if offset is None and isinstance(self.offset, str):

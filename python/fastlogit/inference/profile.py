@@ -7,12 +7,13 @@ import numpy as np
 
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
-from fastlogit.solvers.basis import Basis, find_basis
+from fastlogit.fitting.basis import Basis, find_basis
+from fastlogit.fitting.optimum import Optimum
+from fastlogit.fitting.problem import Problem
 from fastlogit.solvers.cholesky import Cholesky
 from fastlogit.solvers.firth import FirthObjective
 from fastlogit.solvers.objective import Objective, Point, line_search
-from fastlogit.solvers.optimum import Optimum
-from fastlogit.solvers.problem import Problem
+from fastlogit.solvers.penalty import Penalty
 from fastlogit.solvers.task import Settings
 
 
@@ -24,15 +25,15 @@ def profile_intervals(
     bounds = np.full((len(coef), 2), np.nan)
     with np.errstate(all="ignore"):
         objective, terms = _objective(problem, optimum.basis, firth)
-        best = objective.at(optimum.summary.coef, hessian=True)
-        hessian = Cholesky(best.hessian, 1e-14)
+        best = objective.at(optimum.solution.coef, hessian=True)
+        hessian = Cholesky(best.hessian)
         for j in np.flatnonzero(np.isfinite(coef)):
             reach = z * math.sqrt(terms[j] @ hessian.solve(terms[j]))
             bounds[j] = [
-                s * _bound(objective, best, best.loss, s * terms[j], reach, z) for s in (-1, 1)
+                s * _bound(objective, best, best.value, s * terms[j], reach, z) for s in (-1, 1)
             ]
         if optimum.boundaries:
-            _separated_bounds(problem, optimum, coef, best.loss, z, bounds)
+            _separated_bounds(problem, optimum, coef, best.value, z, bounds)
     return bounds
 
 
@@ -41,7 +42,9 @@ def _objective(problem: Problem, basis: Basis, firth: bool) -> tuple[Objective, 
     kind = FirthObjective if firth else Objective
     terms = problem.rows.sample.to_user(basis.to_source(np.eye(len(basis.rows.sample.scaling[0]))))
     terms[:, list(basis.held)] = 0
-    return kind(basis.rows, Settings(held=basis.held), problem.totals.weight), terms
+    return kind(
+        basis.rows, Settings(penalty=Penalty(held=basis.held)), problem.totals.weight
+    ), terms
 
 
 def _separated_bounds(
@@ -49,7 +52,7 @@ def _separated_bounds(
 ) -> None:
     """A separated term is bounded on one side at most. The search comes in from far out."""
     sample = problem.rows.sample
-    basis = find_basis(problem.rows, (*problem.held, *optimum.aliased))
+    basis = find_basis(problem.rows, (*problem.penalty.held, *optimum.aliased))
     objective, terms = _objective(problem, basis, firth=False)
     far = objective.at(basis.from_source(optimum.far_along(10)), hessian=True)
     aliased = np.isin(np.arange(sample.design.size)[sample.design.slots], optimum.aliased)
@@ -86,21 +89,21 @@ def _pinned(
 ) -> tuple[Point, float, float]:
     """Minimises with `term @ coef` held at `value`, just well enough to tell the loss from `goal`.
     Also gives that loss and its slope in `value`."""
-    along = Cholesky(point.hessian, 1e-14).solve(term)
+    along = Cholesky(point.hessian).solve(term)
     point = objective.at(point.coef + along * (value - term @ point.coef) / (term @ along), True)
     for _ in range(100):
-        hessian = Cholesky(point.hessian, 1e-14)
+        hessian = Cholesky(point.hessian)
         along, free = hessian.solve(term), hessian.solve(point.gradient)
         slope = float(term @ free / (term @ along))
         step = slope * along - free
         gain = -float(point.gradient @ step) / 2
-        if gain < min(1e-3, 1e-3 * abs(point.loss - goal)) + 1e-11:
+        if gain < min(1e-3, 1e-3 * abs(point.value - goal)) + 1e-11:
             return (
                 point._replace(coef=point.coef + step, gradient=slope * term),
-                point.loss - gain,
+                point.value - gain,
                 slope,
             )
         if (lower := line_search(objective, point, step, stretch=False)) is None:
             break
         point = lower
-    return point, point.loss, slope
+    return point, point.value, slope

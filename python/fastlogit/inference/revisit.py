@@ -10,20 +10,22 @@ from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array, optional
 from fastlogit.data.dataset import Dataset, Options, positional, read_dataset
 from fastlogit.data.table import Table, is_table
+from fastlogit.fitting.problem import Problem
 from fastlogit.inference.margins import Margins
+from fastlogit.inference.model import Model
+from fastlogit.inference.normal import critical_value, wald_columns
 from fastlogit.inference.profile import profile_intervals
-from fastlogit.inference.wald import critical_value, wald_columns
 from fastlogit.solvers.firth import firth
-from fastlogit.solvers.newton import newton
-from fastlogit.solvers.problem import Problem
+from fastlogit.solvers.minimize import minimize
 from fastlogit.solvers.task import Settings
-lazy from fastlogit.results.fit import Fit
 
 
-def profile_conf_int(fit: Fit, X: Any, y: Any, level: float, options: Mapping[str, Any]) -> Array:
+def profile_conf_int(fit: Model, X: Any, y: Any, level: float, options: Mapping[str, Any]) -> Array:
     z, method = critical_value(level), fit._method
     if method.penalised:
         raise ValueError(method.why_no_covariance())
+    if method.at_bound is not None:
+        raise ValueError("profile intervals do not apply to a fit with bounds. Use conf_int")
     method.require_weight_type("a profile interval")
     if method.weight_type == "sampling" or (fit._covariance and fit._covariance.kind != "model"):
         raise ValueError(
@@ -33,9 +35,9 @@ def profile_conf_int(fit: Fit, X: Any, y: Any, level: float, options: Mapping[st
     data = read_again(fit, X, y, options, needs_response=True)
     problem = Problem(data, choose_engine(*fit._predictor.placement), method.weight_type)
     start = None if fit.separated else problem.rows.sample.to_standard(fit._predictor.coef)
-    settings = Settings(start=start, held=problem.held, want_hessian=True)
-    optimum = problem.solve(firth if method.firth else newton, settings)
-    reached = problem.totals.log_binomial - optimum.summary.loss
+    settings = Settings(start=start, penalty=problem.penalty, want_hessian=True)
+    optimum = problem.solve(firth if method.firth else minimize, settings)
+    reached = problem.totals.log_binomial - optimum.solution.loss
     if not fit.converged or abs(reached - fit.log_likelihood) > 1e-7 * (1 + abs(reached)):
         raise ValueError(
             "profile intervals need a converged fit, and the very data that it was given"
@@ -43,7 +45,7 @@ def profile_conf_int(fit: Fit, X: Any, y: Any, level: float, options: Mapping[st
     return profile_intervals(problem, optimum, fit.coef, z, method.firth)
 
 
-def marginal_effects(fit: Fit, X: Any, y: Any, level: float, options: Mapping[str, Any]) -> Any:
+def marginal_effects(fit: Model, X: Any, y: Any, level: float, options: Mapping[str, Any]) -> Any:
     pandas, root = optional("pandas", "formula"), fit._covariance and fit._finite_root()
     critical_value(level)
     data = read_again(fit, X, y, options, needs_response=False)
@@ -53,7 +55,7 @@ def marginal_effects(fit: Fit, X: Any, y: Any, level: float, options: Mapping[st
             names.append(margin.name)
             effects.append(margin.effect)
             if fit._covariance:
-                blind = not set(margin.terms).isdisjoint(fit._covariance.blind)
+                blind = not set(margin.terms).isdisjoint((*fit._covariance.blind, *fit.at_bound))
                 errors.append(np.nan if blind else np.linalg.norm(margin.gradient @ root))
     inference = wald_columns(np.array(effects), np.array(errors), level) if fit._covariance else {}
     return pandas.DataFrame(
@@ -62,7 +64,7 @@ def marginal_effects(fit: Fit, X: Any, y: Any, level: float, options: Mapping[st
 
 
 def read_again(
-    fit: Fit, X: Any, y: Any, options: Mapping[str, Any], needs_response: bool
+    fit: Model, X: Any, y: Any, options: Mapping[str, Any], needs_response: bool
 ) -> Dataset:
     """The data arguments of `fit`. The formula and any column names may be left out."""
     predictor, options = fit._predictor, dict(options)
@@ -94,7 +96,7 @@ def read_again(
     return read_dataset(X, y, Options(**options), encoding, classes)
 
 
-def _take_settled(fit: Fit, options: dict[str, Any], formula: str | None) -> None:
+def _take_settled(fit: Model, options: dict[str, Any], formula: str | None) -> None:
     """These may be given again, as they were to `fit`, but can no longer change anything."""
     method = fit._method
     settled = {

@@ -1,15 +1,15 @@
-"""Tests and intervals from the normal approximation, and the likelihood-ratio test."""
+"""The Wald and likelihood-ratio tests."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from scipy.special import chdtrc, ndtr, ndtri
+lazy from scipy.special import chdtrc
 
-from fastlogit.common import Array, check_amount, listing
+from fastlogit.common import Array, listing
 from fastlogit.data.arrays import as_numbers
 from fastlogit.data.encoding import terms_of
-lazy from fastlogit.results.fit import Fit
+from fastlogit.inference.model import Model
 
 
 class Test(NamedTuple):
@@ -24,25 +24,7 @@ class Test(NamedTuple):
         return cls(float(statistic), int(df), float(chdtrc(df, statistic)))
 
 
-def critical_value(level: float) -> float:
-    if check_amount("level", level, positive=True) >= 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
-    return float(-ndtri((1 - level) / 2))
-
-
-def wald_columns(estimate: Array, std_err: Array, level: float = 0.95) -> dict[str, Array]:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        z, margin = estimate / std_err, critical_value(level) * std_err
-    return {
-        "std_err": std_err,
-        "z": z,
-        "p_value": 2 * ndtr(-np.abs(z)),
-        "ci_low": estimate - margin,
-        "ci_high": estimate + margin,
-    }
-
-
-def wald_test(fit: Fit, root: Array, hypothesis: Any) -> Test:
+def wald_test(fit: Model, root: Array, hypothesis: Any) -> Test:
     """`root` is that of the finite coefficients."""
     contrasts, coef = _contrasts(fit, hypothesis), fit.coef.ravel()
     if (unusable := contrasts.any(axis=0) & ~np.isfinite(coef)).any():
@@ -50,6 +32,8 @@ def wald_test(fit: Fit, root: Array, hypothesis: Any) -> Test:
         raise ValueError(f"a Wald test needs finite estimates, which {names} lack. Use lr_test")
     if fit._covariance and (contrasts.any(axis=0).reshape(fit.coef.shape) & fit._blind()).any():
         raise ValueError(f"this hypothesis cannot be tested. {fit._covariance.why_blind()}")
+    if fixed := [t for t in fit.at_bound if contrasts[:, fit.terms.index(t)].any()]:
+        raise ValueError(f"{listing(fixed)} cannot be tested: a term at a bound has no error")
     spread = contrasts @ root
     lengths = np.linalg.norm(spread, axis=1)[:, None]
     if not (lengths > 0).all():
@@ -64,7 +48,7 @@ def wald_test(fit: Fit, root: Array, hypothesis: Any) -> Test:
     return Test.of(np.sum((scores / sizes[:df]) ** 2), df)
 
 
-def _contrasts(fit: Fit, hypothesis: Any) -> Array:
+def _contrasts(fit: Model, hypothesis: Any) -> Array:
     names = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if isinstance(names, Iterable) and all(isinstance(name, str) for name in names):
         chosen = {term for name in names for term in terms_of(name, fit._predictor.encoding)}
@@ -78,7 +62,7 @@ def _contrasts(fit: Fit, hypothesis: Any) -> Array:
     return matrix[matrix.any(axis=1)]
 
 
-def lr_test(small: Fit, large: Fit) -> Test:
+def lr_test(small: Model, large: Model) -> Test:
     """The likelihood-ratio test of a model against a larger one, fitted to the same rows."""
     for fit in small, large:
         method, kind = fit._method, fit._covariance and fit._covariance.kind
@@ -89,6 +73,10 @@ def lr_test(small: Fit, large: Fit) -> Test:
             raise ValueError(
                 "lr_test assumes the model's own variance, so it does not hold with sampling "
                 "weights or robust or clustered errors. Use wald_test"
+            )
+        if fit.at_bound:
+            raise ValueError(
+                f"lr_test does not hold with terms at a bound: {listing(fit.at_bound)}"
             )
         if not fit.converged:
             raise ValueError("lr_test needs fits that have converged")

@@ -18,13 +18,13 @@ from fastlogit.data.fingerprint import Trace
 from fastlogit.data.labels import Classes
 from fastlogit.data.outcome import totals
 from fastlogit.data.sparse import better_dense, with_dense
+from fastlogit.fitting.problem import Problem
+from fastlogit.model.evaluator import Known, Part, add
 from fastlogit.parts.sources import Chunk, Source, source_of
 from fastlogit.parts.survey import Survey
 from fastlogit.progress import Progress
-from fastlogit.solvers.newton import newton, warm_start
+from fastlogit.solvers.minimize import minimize, sample_start
 from fastlogit.solvers.objective import Objective
-from fastlogit.solvers.problem import Problem
-from fastlogit.solvers.rows import Known, Part, add
 from fastlogit.solvers.task import Settings
 
 
@@ -60,6 +60,7 @@ class Parts:
     sample: Part
     steps: tuple[Callable[[Part], Part], ...] = ()
     known: Known | None = None
+    in_core = None
     _first_signature: list[Array] = field(default_factory=list)
 
     def map(self, function: Callable[[Part], Part]) -> Parts:
@@ -107,7 +108,9 @@ def changed_rows() -> ValueError:
     )
 
 
-def problem_in_parts(X: Any, y: Any, options: Options, engine: Engine, bar: Progress) -> Problem:
+def problem_in_parts(
+    X: Any, y: Any, options: Options, engine: Engine, bar: Progress, bounds: Any
+) -> Problem:
     """Two passes: the survey, and the totals together with the sums at the sample's own fit."""
     if options.cluster is not None:
         raise ValueError("cluster needs the data in memory, because a group may span several parts")
@@ -118,7 +121,7 @@ def problem_in_parts(X: Any, y: Any, options: Options, engine: Engine, bar: Prog
     found, surveyed = Survey(formula, options, source.count or 1).run(source)
     with found.locating():
         data = Reading(*found.chunk().arguments(formula, options), None, in_parts=True).dataset()
-    rough = Problem(data._replace(weighted=False), engine, None)
+    rough = Problem(data._replace(weighted=False), engine, None, bounds=bounds)
     sample = rough.rows.sample
     # Dask runs parts side by side, so each gets one thread.
     on_parts = engine._replace(threads=1) if source.count else engine
@@ -128,8 +131,10 @@ def problem_in_parts(X: Any, y: Any, options: Options, engine: Engine, bar: Prog
     start = None
     if rough.size <= 2000:
         with serial_blas():
-            start = warm_start(
-                Objective(rows, Settings(held=rough.held), sample.weight), rough.baseline, newton
+            start = sample_start(
+                Objective(rows, Settings(penalty=rough.penalty), sample.weight),
+                rough.baseline,
+                minimize,
             )
 
     def first_look(part: Part) -> Any:
@@ -147,4 +152,4 @@ def problem_in_parts(X: Any, y: Any, options: Options, engine: Engine, bar: Prog
         rows = replace(rows, known=Known(start, at_start, radius))
     dropped = None if data.dropped is None else surveyed.dropped
     data = data._replace(dropped=dropped, table=None, kept=None)
-    return Problem(data, engine, options.weight_type, in_parts=(rows, sums, trace))
+    return Problem(data, engine, options.weight_type, in_parts=(rows, sums, trace), bounds=bounds)

@@ -3,16 +3,15 @@
 import numpy as np
 
 from fastlogit.data.outcome import UNSTATED
+from fastlogit.fitting.basis import outside_the_rows
+from fastlogit.fitting.optimum import Optimum
+from fastlogit.fitting.problem import Problem
+from fastlogit.fitting.separation import Boundary
 from fastlogit.inference.covariance import estimate_covariance
 from fastlogit.inference.predictor import Placement, Predictor, reported
+from fastlogit.inference.record import Covariance, Descent, Method, Statistics
 from fastlogit.results.diagnosis import Diagnosis, diagnose
 from fastlogit.results.fit import Fit
-from fastlogit.results.record import Covariance, Descent, Method, Statistics
-from fastlogit.solvers.basis import outside_the_rows
-from fastlogit.solvers.optimum import Optimum
-from fastlogit.solvers.problem import Problem
-from fastlogit.solvers.separation import Boundary
-from fastlogit.solvers.task import Stop
 from fastlogit.warnings import CovarianceWarning
 
 
@@ -22,21 +21,29 @@ def build_fit(
     data = problem.data
     sums = problem.totals
     to_user = problem.rows.sample.to_user
-    converged = optimum.summary.stop == Stop.CONVERGED
-    loss = optimum.summary.loss
+    converged = optimum.converged
+    loss = optimum.solution.loss
     ordinary = converged and not optimum.aliased and not optimum.boundaries
     found = Diagnosis() if ordinary else diagnose(optimum, data.encoding.terms)
     coef = to_user(optimum.coef)
     covariance = None
-    blocks = problem.rows.sample.blocks
-    if blocks > 1:
-        coef = coef.reshape(blocks, -1)
-    rank = problem.size - len(found.aliased) * max(blocks - 1, 1)
+    if several := problem.rows.sample.family.has_reference:
+        coef = coef.reshape(problem.rows.sample.equations, -1)
+    at_bound = None
+    if problem.limits:
+        coef, places = problem.limits.exactly(coef, optimum, problem.rows.sample)
+        at_bound = tuple(data.encoding.terms[j] for j in places)
+    method = Method(*method[:-2], tuple(optimum.solution.route), at_bound)
+    rank = (
+        problem.size
+        - len(found.aliased) * (len(coef) - 1 if several else 1)
+        - len(optimum.at_bound)
+    )
     if cov == UNSTATED:
         covariance = Covariance(cov, np.zeros((problem.size, 0)), None)
     elif cov is not None:
         estimate = estimate_covariance(problem, optimum, cov, rank, method.firth)
-        root = to_user(estimate.root)[coef.shape[-1] * (blocks > 1) :]
+        root = to_user(estimate.root)[coef.shape[-1] * several :]
         terms = (data.encoding.terms[j] for j in estimate.blind)
         blind = tuple(t for t in terms if t not in found.aliased and t not in found.separated)
         covariance = Covariance(cov, root, estimate.clusters, blind)
@@ -55,16 +62,16 @@ def build_fit(
     )
     descent = Descent(
         converged,
-        np.array(optimum.objectives) / sums.weight,
-        np.array(optimum.seconds),
-        reported(to_user(np.array(optimum.path).T).T.reshape(-1, *coef.shape), blocks > 1)
-        if optimum.path
+        np.array(optimum.solution.objectives) / sums.weight,
+        np.array(optimum.solution.seconds),
+        reported(to_user(np.array(path).T).T.reshape(-1, *coef.shape), several)
+        if (path := optimum.solution.path)
         else None,
     )
     offset = data.named.get("offset", data.outcome.offset is not None)
     undetermined = None
     if optimum.null:
-        direction, tolerance = outside_the_rows(problem.rows, optimum.null)
+        direction, tolerance = outside_the_rows(problem.rows, list(optimum.null))
         undetermined = Boundary(to_user(direction), tolerance)
     drops = data.dropped is not None
     predictor = Predictor(

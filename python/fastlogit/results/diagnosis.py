@@ -1,13 +1,13 @@
 """What an optimum that is not an ordinary one means, in the model's own terms."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlogit.common import Array, listing
-from fastlogit.solvers.optimum import Optimum
-from fastlogit.solvers.rows import Part, sums_of_squares
-from fastlogit.solvers.separation import Boundary
+from fastlogit.fitting.optimum import Optimum
+from fastlogit.fitting.separation import Boundary
+from fastlogit.model.evaluator import Part, sums_of_squares
 from fastlogit.solvers.task import Stop
 from fastlogit.warnings import (
     CollinearityWarning,
@@ -28,24 +28,20 @@ _SHORT_OF_OPTIMUM = {
 
 class Diagnosis(NamedTuple):
     aliased: tuple[str, ...] = ()
-    separated: dict[str, int] = {}  # noqa: RUF012
+    separated: dict[str, Any] = {}  # noqa: RUF012
     boundaries: tuple[Boundary, ...] = ()
     warnings: tuple[FitWarning, ...] = ()
 
 
 def diagnose(optimum: Optimum, terms: tuple[str, ...]) -> Diagnosis:
     sample = optimum.basis.source.sample
-    stop = Stop(optimum.summary.stop)
+    stop = Stop(optimum.solution.stop)
     slots = np.arange(sample.design.size)[sample.design.slots]
     aliased = tuple(terms[j] for j in np.flatnonzero(np.isin(slots, optimum.aliased)))
     boundaries = tuple(
         Boundary(_by_term(sample, d), tolerance) for d, tolerance in optimum.boundaries
     )
-    separated: dict[str, int] = {}
-    if boundaries:
-        unbounded = np.any([_by_term(sample, v) for v in optimum.basis.null.values()], axis=0)
-        for j in np.flatnonzero(unbounded):
-            separated[terms[j]] = next((int(np.sign(d[j])) for d, _ in boundaries if d[j]), 0)
+    separated = _separated(optimum, boundaries, terms) if boundaries else {}
     warnings: list[FitWarning] = []
     if aliased:
         warnings.append(
@@ -60,18 +56,10 @@ def diagnose(optimum: Optimum, terms: tuple[str, ...]) -> Diagnosis:
             SeparationWarning(
                 f"The classes are separated, so these terms have no finite estimate: "
                 f"{listing(separated, 20)}. Other terms and predictions are those of the limit "
-                "fit. For finite estimates use firth=True or an l2 penalty."
+                f"fit. For finite estimates use {'firth=True or ' * (sample.equations == 1)}an l2 penalty."
             )
         )
-    if optimum.runs_off:
-        warnings.append(
-            SeparationWarning(
-                "Some classes are separated, so the likelihood has no maximum and the coefficients "
-                "are merely where the fit stopped. For finite estimates use an l2 penalty; "
-                "firth=True is for two classes."
-            )
-        )
-    elif stop != Stop.CONVERGED:
+    if stop != Stop.CONVERGED:
         message = f"The fit did not converge: {_SHORT_OF_OPTIMUM[stop]}."
         if outlying := [terms[j] for j in np.flatnonzero(_outlying(optimum)[slots])]:
             message += (
@@ -90,13 +78,29 @@ def _outlying(optimum: Optimum) -> Array:
     return np.asarray(squares > np.where(dense, 1e10, 1e14) * squares[0])
 
 
+def _separated(
+    optimum: Optimum, boundaries: tuple[Boundary, ...], terms: tuple[str, ...]
+) -> dict[str, Any]:
+    """The sign of each unbounded coefficient along the first boundary that moves it."""
+    sample = optimum.basis.source.sample
+    unbounded = np.any([_by_term(sample, v) for v in optimum.basis.flat], axis=0)
+    signs = np.zeros(unbounded.shape, int)
+    for direction, _ in reversed(boundaries):
+        signs = np.where(direction, np.sign(direction).astype(int), signs)
+    by_term = np.where(unbounded, signs, None).T[..., 1:] if signs.ndim == 2 else signs  # type: ignore[call-overload]
+    return {
+        terms[j]: by_term[j].tolist() for j in np.flatnonzero(np.atleast_2d(unbounded).any(axis=0))
+    }
+
+
 def _by_term(sample: Part, direction: Array) -> Array:
-    """A direction in the user's units, without the rounding that undoing the centring leaves."""
+    """A direction in the user's units, without the rounding that undoing the centring leaves. With
+    several equations, a row for each."""
     centre, scale = sample.scaling
+    if len(direction) > len(scale):
+        return np.array([_by_term(sample, own) for own in np.split(direction, sample.equations)])
     by_term = sample.to_user(direction)
-    if (
-        sample.design.intercept
-        and abs(by_term[0]) < 1e-10 * np.abs(direction * centre / scale).sum()
-    ):
+    rounding = 1e-10 * np.abs(direction * centre / scale).sum()
+    if sample.design.intercept and abs(by_term[0]) < rounding:
         by_term[0] = 0
     return by_term

@@ -4,6 +4,7 @@ Every later version must open what this one wrote. To change the layout, raise V
 `load` upgrade the older state step by step; the models in `tests/data/` hold the proof.
 """
 
+import copy
 import math
 import zlib
 from collections.abc import Mapping
@@ -14,9 +15,10 @@ import numpy as np
 from fastlogit import warnings
 from fastlogit.common import Array, listing
 from fastlogit.data.encoding import MatrixEncoding
+from fastlogit.fitting.separation import Boundary
 from fastlogit.inference.predictor import Predictor
+from fastlogit.inference.record import Covariance, Descent, Method, Statistics
 from fastlogit.results import version_1
-from fastlogit.results.record import Covariance, Descent, Method, Statistics
 from fastlogit.results.stored_encoding import (
     State,
     check,
@@ -26,7 +28,6 @@ from fastlogit.results.stored_encoding import (
     load_encoding,
     needs_pickle,
 )
-from fastlogit.solvers.separation import Boundary
 
 FORMAT, VERSION = "fastlogit.Fit", 2
 
@@ -53,7 +54,7 @@ def dump(fit: Any, strict: bool) -> State:
         "offset": predictor.offset,
         "drops_missing": predictor.drops_missing,
         "aliased": list(fit.aliased),
-        "separated": fit.separated,
+        "separated": copy.deepcopy(fit._separated),
         "warnings": [[type(warning).__name__, str(warning)] for warning in fit.warnings],
         "covariance": covariance and _fields(covariance),
         "statistics": _fields(fit._statistics),
@@ -103,14 +104,16 @@ def _load(state: Mapping[str, Any], strict: bool) -> tuple[Any, ...]:
     predictor = Predictor(
         encoding,
         finite(state["coef"], stored, "coef"),
-        tuple(_load_boundary(boundary, terms) for boundary in state["boundaries"]),
-        state["undetermined"] and _load_boundary(state["undetermined"], terms),
+        tuple(_load_boundary(boundary, stored) for boundary in state["boundaries"]),
+        state["undetermined"] and _load_boundary(state["undetermined"], (terms,)),
         offset,
         drops,
     )
     aliased, separated = tuple(state["aliased"]), dict(state["separated"])
     check(all(term in encoding.terms for term in (*aliased, *separated)), "aliased or separated")
-    check(set(separated.values()) <= {-1, 0, 1}, "separated")
+    signs = np.array(list(separated.values()), object)
+    check(not separated or signs.shape[1:] == shape[:-1], "separated")
+    check(set(signs.flat) <= ({-1, 0, 1, None} if several else {-1, 0, 1}), "separated")
     check(bool(separated) == bool(predictor.boundaries), "separated or boundaries")
     method = _record(Method, state["method"])
     check(method.named.get("offset", offset is True) == offset, "offset")
@@ -143,9 +146,9 @@ def _dump_boundary(boundary: Boundary) -> list[Any]:
     return [_listed(boundary.direction), float(boundary.tolerance)]
 
 
-def _load_boundary(state: Any, terms: int) -> Boundary:
+def _load_boundary(state: Any, shape: tuple[int, ...]) -> Boundary:
     direction, tolerance = state
-    return Boundary(finite(direction, (terms,), "boundaries"), float(tolerance))
+    return Boundary(finite(direction, shape, "boundaries"), float(tolerance))
 
 
 def _fields(record: Any) -> State:
@@ -157,8 +160,8 @@ def _record(kind: Any, fields: Mapping[str, Any]) -> Any:
     """A named tuple, with its plain fields checked against their annotations."""
     record = kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})
     for name, annotation in kind.__annotations__.items():
-        if "Array" not in str(annotation):
-            outer = get_origin(annotation)
+        if "Array" not in str(annotation) and not (name == "at_bound" and record.at_bound is None):
+            outer = tuple if name == "at_bound" else get_origin(annotation)
             expected = (
                 outer
                 if outer in (dict, tuple)

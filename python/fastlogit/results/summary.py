@@ -10,15 +10,15 @@ import numpy as np
 
 from fastlogit.common import Array, listing, optional
 from fastlogit.data.outcome import UNSTATED
-from fastlogit.inference.wald import wald_columns
-from fastlogit.results.record import STATE_WEIGHT_TYPE
-lazy from fastlogit.results.fit import Fit
+from fastlogit.inference.model import Model
+from fastlogit.inference.normal import wald_columns
+from fastlogit.inference.record import STATE_WEIGHT_TYPE
 
 _MOST_ROWS = 2000
 _HEADINGS = {"std_err": "std err", "p_value": "P>|z|", "ci_low": "2.5%", "ci_high": "97.5%"}
 
 
-def table(fit: Fit, odds_ratios: bool, level: float) -> Any:
+def table(fit: Model, odds_ratios: bool, level: float) -> Any:
     pandas = optional("pandas", "formula")
     columns = _columns(fit, level, fit._covariance is not None)
     if odds_ratios:
@@ -34,7 +34,7 @@ def table(fit: Fit, odds_ratios: bool, level: float) -> Any:
     return pandas.DataFrame(columns, index=index)
 
 
-def _columns(fit: Fit, level: float, errors: bool) -> dict[str, Array]:
+def _columns(fit: Model, level: float, errors: bool) -> dict[str, Array]:
     coef = fit.coef.ravel()
     return {"coef": coef} | (wald_columns(coef, fit.std_err.ravel(), level) if errors else {})
 
@@ -45,7 +45,7 @@ class Summary(str):
     _html: str
 
     @classmethod
-    def of(cls, fit: Fit) -> Summary:
+    def of(cls, fit: Model) -> Summary:
         rows, notes = _rows(fit), [str(warning) for warning in fit.warnings]
         covariance = fit._covariance
         if covariance and covariance.blind and covariance.why_blind() not in notes:
@@ -71,7 +71,7 @@ class Summary(str):
         return self._html
 
 
-def _facts(fit: Fit) -> dict[str, str]:
+def _facts(fit: Model) -> dict[str, str]:
     method = fit._method
     covariance = fit._covariance
     dropped = fit._statistics.dropped
@@ -99,19 +99,22 @@ def _facts(fit: Fit) -> dict[str, str]:
     return facts
 
 
-def _rows(fit: Fit) -> list[list[str]]:
+def _rows(fit: Model) -> list[list[str]]:
     """The headings first. A very wide model shows its largest coefficients."""
     columns = _columns(fit, 0.95, bool(fit._covariance and fit._covariance.kind != UNSTATED))
     shown: Any = range(fit.coef.size)
     if len(shown) > _MOST_ROWS:
         shown = np.sort(np.argsort(-np.abs(columns["coef"]))[:50])
     marks = dict.fromkeys(fit.aliased, "aliased") | dict.fromkeys(fit.separated, "separated")
+    marks |= dict.fromkeys(fit.at_bound, "at bound")
     rows = [["term", *(_HEADINGS.get(name, name) for name in columns)]]
     for j in shown:
-        block, term = j // len(fit.terms), fit.terms[j % len(fit.terms)]
-        label = f"{fit.classes[1 + block]}: {term}" if fit._multinomial else term
+        equation, term = j // len(fit.terms), fit.terms[j % len(fit.terms)]
+        label = f"{fit.classes[1 + equation]}: {term}" if fit._multinomial else term
         rows.append([label, *(_number(name, values[j]) for name, values in columns.items())])
-        if mark := marks.get(term):
+        if (mark := marks.get(term)) and (
+            term in fit.at_bound or not np.isfinite(columns["coef"][j])
+        ):
             rows[-1][1] = f"{mark} {rows[-1][1]}".strip()
     return rows
 

@@ -16,9 +16,9 @@ from fastlogit.common import Array
 from fastlogit.data.arrays import as_numbers
 from fastlogit.data.design import Design
 from fastlogit.data.outcome import Outcome
+from fastlogit.model.evaluator import Part
 from fastlogit.sklearn.estimator import LogisticRegression
 from fastlogit.sklearn.training import Training, is_set, solver_name
-from fastlogit.solvers.rows import Part
 
 # From a fit's coefficients, its `alpha` or `C`, and its `l1_ratio`.
 _Score = Callable[[Array, float, float], float]

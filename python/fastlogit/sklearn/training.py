@@ -22,11 +22,11 @@ from fastlogit.data.design import MOST_TERMS, Design
 from fastlogit.data.encoding import MatrixEncoding
 from fastlogit.data.labels import zero_or_one
 from fastlogit.data.outcome import Outcome
-from fastlogit.path import Walker
+from fastlogit.fitting.optimum import Optimum
+from fastlogit.fitting.problem import Problem
+from fastlogit.fitting.walker import Walker
 from fastlogit.results.diagnosis import diagnose
-from fastlogit.solvers.optimum import Optimum
-from fastlogit.solvers.problem import Problem
-from fastlogit.solvers.task import Settings, Stop
+from fastlogit.solvers.task import Settings
 from fastlogit.warnings import CollinearityWarning, ConvergenceWarning
 
 CERTAIN = 40  # Log-odds at which a probability rounds to 1.
@@ -159,13 +159,14 @@ class Training:
         if self._is_settled:
             return self._settled(), 0
         strengths = self._strengths(alpha, l1_ratio)
-        return self._result(self.walker.alone(*strengths, self._standard(start)))
+        return self._result(self.walker.alone(*strengths, self._standard(start)), any(strengths))
 
     def next(self, alpha: float, l1_ratio: float) -> tuple[Array, int]:
         """From the last fit."""
         if self._is_settled:
             return self._settled(), 0
-        return self._result(self.walker.at(*self._strengths(alpha, l1_ratio)))
+        strengths = self._strengths(alpha, l1_ratio)
+        return self._result(self.walker.at(*strengths), any(strengths))
 
     def _settled(self) -> Array:
         """Certainty of the one class that has weight, or even odds if none has."""
@@ -185,15 +186,15 @@ class Training:
 
     def _standard(self, start: Array | None) -> Array | None:
         sample = self.walker.problem.rows.sample
-        if start is None or start.shape != (sample.blocks, sample.design.size):
+        if start is None or start.shape != (sample.equations, sample.design.size):
             return None
         by_term = np.roll(start, 1, axis=1)[:, int(not sample.design.intercept) :]
         return np.concatenate([sample.to_standard(row) for row in by_term])
 
-    def _result(self, optimum: Optimum) -> tuple[Array, int]:
+    def _result(self, optimum: Optimum, penalised: bool) -> tuple[Array, int]:
         problem, coef = self.walker.problem, optimum.coef
         sample = problem.rows.sample
-        if optimum.summary.stop != Stop.CONVERGED or optimum.aliased or optimum.boundaries:
+        if not optimum.converged or optimum.aliased or optimum.boundaries:
             for warning in diagnose(optimum, problem.data.encoding.terms).warnings:
                 kind = (
                     exceptions.ConvergenceWarning
@@ -203,16 +204,16 @@ class Training:
                 message = re.sub("are NaN.*", "are 0.", str(warning))
                 warnings.warn(message, kind, stacklevel=5)
             coef = optimum.far_along(CERTAIN)
-        if not optimum.penalised:
+        if not penalised:
             coef = sample.centred(coef)
-        by_term = sample.to_user(coef).reshape(sample.blocks, -1)
+        by_term = sample.to_user(coef).reshape(sample.equations, -1)
         first = int(sample.design.intercept)
-        intercepts = by_term[:, :1] if first else np.zeros((sample.blocks, 1))
+        intercepts = by_term[:, :1] if first else np.zeros((sample.equations, 1))
         rows = np.concatenate([by_term[:, first:], intercepts], axis=1)
-        if sample.blocks > 1:
+        if sample.equations > 1:
             rows[:, -1] -= rows[:, -1].mean()
             # The mean score of the fitted classes is never above the best, wherever a row lies.
             known, rows = rows, np.tile(rows.mean(axis=0), (len(self._present), 1))
             rows[:, -1] = -CERTAIN
             rows[self._present] = known
-        return rows, max(len(optimum.objectives) - 1, 1)
+        return rows, max(optimum.solution.iterations, 1)

@@ -1,1 +1,1 @@
-"""From sums over rows to coefficients. Solvers work in standard coordinates."""
+"""Minimisers of a loss plus a penalty. They say only why they stopped."""

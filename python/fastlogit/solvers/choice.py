@@ -3,10 +3,10 @@
 from functools import partial
 
 from fastlogit.common import check_amount, check_choice
-from fastlogit.solvers.first_order import METHODS, first_order
+from fastlogit.solvers.classic import classic
 from fastlogit.solvers.firth import firth
 from fastlogit.solvers.fixed_rate import fixed_rate
-from fastlogit.solvers.newton import newton
+from fastlogit.solvers.minimize import minimize
 from fastlogit.solvers.task import Solver
 
 _MAX_ITER = {"newton": 100, "bfgs": 2000, "lbfgs": 2000, "gradient": 10_000}
@@ -20,7 +20,7 @@ def choose_solver(name: str, learning_rate: float | None, use_firth: bool) -> tu
     if use_firth and learning_rate is None:
         return firth, 200
     if learning_rate is None:
-        return newton if name == "newton" else partial(first_order, METHODS[name]), _MAX_ITER[name]
+        return minimize if name == "newton" else partial(classic, name), _MAX_ITER[name]
     if name != "gradient":
         raise ValueError(f"learning_rate applies to solver='gradient', not to {name!r}")
     rate = check_amount("learning_rate", learning_rate, positive=True)

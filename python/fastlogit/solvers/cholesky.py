@@ -11,21 +11,26 @@ from fastlogit.common import Array
 
 
 class Cholesky:
-    """`regular` is whether every squared pivot was above `floor`. If not, it was damped."""
+    """One that is not `regular` was damped. Its least squared pivot then counts as zero."""
 
-    def __init__(self, hessian: Array, floor: float) -> None:
+    def __init__(self, hessian: Array) -> None:
         diagonal = hessian.diagonal()
         self._scale = np.where(diagonal > 1e-200, diagonal, 1.0) ** -0.5
         for damping in 0, 1e-12, 1e-9, 1e-6, 1e-3:
             unit = hessian * self._scale * self._scale[:, None]
             unit.flat[:: len(unit) + 1] += damping
             self._lower, failed = dpotrf(unit.T, lower=True, overwrite_a=True)
-            if not failed and self._lower.diagonal().min() ** 2 > (damping / 2 or floor):
+            if not failed and self._lower.diagonal().min() ** 2 > (damping / 2 or 1e-14):
                 break
         self.regular = damping == 0
+        self.least_pivot = float(self._lower.diagonal().min() ** 2) if self.regular else 0.0
 
     def solve(self, gradient: Array) -> Array:
         return self.from_white(self.to_white(gradient))
+
+    def root(self) -> Array:
+        """R, with R'R the Hessian."""
+        return np.asarray(self._lower.T / self._scale)
 
     def inverse(self) -> Array:
         root = dtrtri(self._lower, lower=True)[0] * self._scale

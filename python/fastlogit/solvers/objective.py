@@ -1,4 +1,4 @@
-"""The penalised objective, and the search along a step."""
+"""The loss plus the penalty, and the search along a step."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,63 +6,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlogit.common import Array
-from fastlogit.solvers.rows import Rows, Sums, evaluate
+from fastlogit.model.evaluator import Evaluator, Sums, evaluate
 from fastlogit.solvers.task import Settings
 
 
 class Point(NamedTuple):
     coef: Array
-    loss: float
-    gradient: Array
-    hessian: Any
+    value: float
+    gradient: Array  # Of the smooth part, and zero for held coefficients.
+    hessian: Any  # Likewise, if it was measured.
 
     @property
     def finite(self) -> bool:
-        return math.isfinite(self.loss) and bool(np.isfinite(self.gradient).all())
+        return math.isfinite(self.value) and bool(np.isfinite(self.gradient).all())
 
     @property
     def noise(self) -> float:
-        """Two losses closer than this cannot be told apart."""
-        return 1e-13 * abs(self.loss)
+        """Two values closer than this cannot be told apart."""
+        return 1e-13 * abs(self.value)
 
 
 class Objective:
-    """`settings.l2` holds one strength a coefficient or, after a change of basis, a matrix.
-    Rows that are a sample bear their `share` of it."""
+    is_sum_over_rows = True
 
-    def __init__(
-        self, rows: Rows, settings: Settings, total_weight: float, share: float = 1
-    ) -> None:
-        if settings.l2 is not None:
-            settings = settings._replace(l2=settings.l2 * share)
+    def __init__(self, rows: Evaluator, settings: Settings, total_weight: float) -> None:
         self.rows, self.settings, self.total_weight = rows, settings, total_weight
-
-    @property
-    def free(self) -> Array:
-        """Which coefficients may move."""
-        free = np.ones(self.rows.sample.size, bool)
-        free[list(self.settings.held)] = False
-        return free
-
-    def penalty(self, coef: Array, pull: Array | None = None) -> float:
-        l1, l2 = self.settings.l1, self.settings.l2
-        smooth = (
-            0.0 if l2 is None else float(coef.dot(self.pull(coef) if pull is None else pull)) / 2
-        )
-        return smooth if l1 is None else smooth + float(l1.dot(np.abs(coef)))
-
-    def pull(self, coef: Array) -> Array:
-        """The gradient of the penalty's smooth part, which is linear."""
-        l2, gauge = self.settings.l2, self.settings.gauge
-        pull = 0 * coef if l2 is None else l2 * coef if l2.ndim == 1 else l2 @ coef
-        if gauge is not None:
-            pull += np.resize(gauge * coef.reshape(-1, len(gauge)).sum(axis=0), len(coef))
-        return np.asarray(pull)
-
-    def diagonal(self) -> Any:
-        """Of the penalty's Hessian."""
-        l2, gauge = self.settings.l2, self.settings.gauge
-        return 0 if l2 is None else l2 if gauge is None else l2 + np.resize(gauge, len(l2))
+        self.penalty = settings.penalty
 
     def at(self, coef: Array, hessian: bool = False) -> Point:
         return self.point(coef, self.sums(coef, hessian))
@@ -72,74 +41,71 @@ class Objective:
 
     def point(self, coef: Array, sums: Sums) -> Point:
         """Adds the penalty. It takes over the Hessian."""
-        l2 = self.settings.l2
-        gauge = self.settings.gauge
-        hessian = sums.hessian
-        gradient = sums.gradient + (pull := self.pull(coef))
-        if held := self.settings.held:
-            gradient[list(held)] *= 0  # A NaN in a held column still shows.
-        if hessian is not None:
-            if l2 is not None and l2.ndim == 1:
-                hessian[np.diag_indices(len(l2))] += l2
-            elif l2 is not None:
-                hessian += l2
-            if gauge is not None:  # Raised as in `Objective::add_gauge`.
-                least = hessian.diagonal().reshape(-1, len(gauge)).min(axis=0)
-                gauge = np.maximum(gauge, 1e-3 * least * (gauge > 0))
-                hessian += np.tile(np.diag(gauge), [len(coef) // len(gauge)] * 2)
-            self.hold(hessian)
-        return Point(coef, sums.loss + self.penalty(coef, pull), gradient, hessian)
+        gradient = sums.gradient + self.penalty.pull(coef)
+        gradient[list(self.penalty.held)] *= 0  # A NaN in a held column still shows.
+        if sums.hessian is not None:
+            self.penalty.add_to(sums.hessian, self.total_weight)
+        return Point(coef, sums.loss + self.penalty.value(coef), gradient, sums.hessian)
 
-    def hold(self, hessian: Array) -> None:
-        if held := list(self.settings.held):
-            hessian[held] = hessian[:, held] = 0
-            hessian[held, held] = self.total_weight
+    def slope(self, point: Point, step: Array) -> float:
+        """By convexity the objective starts to fall at least this fast along the step."""
+        l1, growth = self.penalty.l1, np.abs(point.coef + step) - np.abs(point.coef)
+        return float(point.gradient @ step + (0 if l1 is None else l1 @ growth))
 
-    def decrement(self, point: Point, step: Array) -> float:
-        return math.sqrt(max(-float(point.gradient @ step) / self.total_weight, 0.0))
+    def decrement(self, squared: Any) -> float:
+        """From step' H step."""
+        return math.sqrt(max(squared, 0.0) / self.total_weight)
+
+    def move_bound(self, step: Array) -> float:
+        """On any row's change in log-odds, where that is known without a pass."""
+        if self.rows.known is None:
+            return math.inf
+        return self.rows.sample.family.unit_move * self.rows.known.radius * math.hypot(*step)
+
+    def largest_move(self, coef: Array, step: Array, enough: float = 0) -> float:
+        """Or a bound on it, if that is small enough."""
+        if (bound := self.move_bound(step)) <= enough:
+            return bound
+        return self.rows.total(lambda part: part.kernel.largest_move(part.outcome, coef, step), max)
 
 
 class _Tangent(NamedTuple):
     length: float
-    loss: float
+    value: float
     slope: float
 
 
 def line_search(
-    objective: Objective, point: Point, step: Array, stretch: bool, hessian: bool = True
+    objective: Objective, point: Point, step: Array, stretch: bool = False, hessian: bool = True
 ) -> Point | None:
-    """A lower point with its Hessian. The full step is taken if it descends. With `stretch`, the
-    search goes on while the loss keeps falling, to cross the exponential tail of one row's loss."""
-    first = low = _Tangent(0.0, point.loss, float(point.gradient @ step))
-    high, length = None, 1.0
+    """A lower point. The full step is taken if it descends. With `stretch`, the search goes on for
+    as long as the objective keeps falling, which crosses a tail in a few passes."""
+    penalty = objective.penalty
+    first = low = _Tangent(0.0, point.value, objective.slope(point, step))
+    high, length, room = None, 1.0, max(penalty.room(point.coef, step).min(), 1)
     for trial in range(60):
-        next_ = objective.at(point.coef + length * step, hessian and trial == 0)
-        here = _Tangent(length, next_.loss, float(next_.gradient @ step))
-        # Where the losses differ by rounding alone, the slope tells an overshoot.
+        next_ = objective.at(penalty.moved(point.coef, length * step), hessian and trial == 0)
+        slopes = next_.gradient + (penalty.l1 is not None and penalty.piece(next_.coef, -step)[2])
+        here = _Tangent(length, next_.value, float(slopes @ step))
+        # Where the values differ by rounding alone, the slope tells an overshoot.
         allowance = point.noise if here.slope <= -0.5 * first.slope else -point.noise
-        lower = next_.finite and (here.slope <= 0 or here.loss <= low.loss + allowance)
-        if lower and here.slope >= (0.01 if stretch else 0.5 if high else 1) * first.slope:
+        lower = next_.finite and (here.slope <= 0 or here.value <= low.value + allowance)
+        levelled = here.slope >= (0.01 if stretch else 0.5) * first.slope
+        if lower and (levelled or length == room or not (stretch or high)):
             return next_ if trial == 0 or not hessian else objective.at(next_.coef, hessian)
         low, high = (here, high) if lower else (low, here)
-        length = _between(low, high) if high else 4 * length
-    return objective.at(point.coef + low.length * step, hessian) if low.length else None
+        length = _between(low, high) if high else min(4 * length, room)
+    return (
+        objective.at(penalty.moved(point.coef, low.length * step), hessian) if low.length else None
+    )
 
 
 def _between(low: _Tangent, high: _Tangent) -> float:
-    """Where the tangents meet, which is right at the kink that an outlying row makes."""
+    """Where the tangents meet, which is right at the bend that an outlying row makes."""
     width = high.length - low.length
-    if abs(high.loss - low.loss) <= 1e-13 * low.loss:
+    if abs(high.value - low.value) <= 1e-13 * low.value:
         return low.length + width / 2
-    meeting = np.divide(low.loss - high.loss + high.slope * width, high.slope - low.slope)
+    meeting = np.divide(low.value - high.value + high.slope * width, high.slope - low.slope)
     if not math.isfinite(meeting):
         return low.length + 1e-6 * width
     return low.length + min(max(float(meeting), 1e-12 * width), 0.999 * width)
-
-
-def secant_update(hessian: Array, step: Array, change: Array) -> None:
-    """BFGS, in place: makes the Hessian agree with how a step changed the gradient."""
-    pull = hessian @ step
-    if step @ change > 1e-3 * (step @ pull) > 0:
-        hessian += np.stack([change, pull], 1) @ np.stack(
-            [change / (step @ change), -pull / (step @ pull)]
-        )

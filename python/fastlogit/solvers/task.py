@@ -6,9 +6,8 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from fastlogit.common import Array
-from fastlogit.solvers.rows import Rows
-
-Watcher = Callable[[int, float], None]
+from fastlogit.model.evaluator import Evaluator
+from fastlogit.solvers.penalty import Penalty
 
 
 class Baseline(NamedTuple):
@@ -21,21 +20,17 @@ class Baseline(NamedTuple):
 
 
 class Settings(NamedTuple):
-    """As `NewtonOptions` in the C++ core, in standard coordinates."""
+    """As in `solvers/task.hpp`, which explains them."""
 
     tol: float = 1e-6
     max_iter: int = 100
     start: Array | None = None
-    l2: Array | None = None
-    held: tuple[int, ...] = ()
+    penalty: Penalty = Penalty()  # noqa: RUF009
     want_hessian: bool = False
     trace: bool = False
     pivot_floor: float = 1e-6
     suspect_below: float = 1e-4
-    watch: Watcher | None = None
-    gauge: Array | None = None
-    close: bool = False
-    l1: Array | None = None  # If set, so is `l2`.
+    watch: Callable[[int, float], None] | None = None
 
 
 class Stop(IntEnum):
@@ -48,10 +43,11 @@ class Stop(IntEnum):
     SINGULAR = 4
     DIVERGING = 5
     FLAT = 6
-    RATE = 7  # A fixed learning rate diverges.
+    OUTLYING = 7
+    RATE = 8  # A fixed learning rate diverges.
 
 
-class Summary(NamedTuple):
+class Solution(NamedTuple):
     stop: int
     coef: Array
     loss: float  # Without the penalty.
@@ -61,13 +57,23 @@ class Summary(NamedTuple):
     objectives: list[float]
     seconds: list[float]
     path: list[Array]
+    route: list[str]  # The kinds of step that ran, in order.
 
     @property
     def iterations(self) -> int:
         return len(self.objectives) - 1
 
+    def followed_by(self, later: Solution) -> Solution:
+        """By a run that went on from here. Its start is not an iteration."""
+        return later._replace(
+            objectives=self.objectives + later.objectives[1:],
+            seconds=self.seconds + [self.seconds[-1] + s for s in later.seconds[1:]],
+            path=self.path + later.path[1:],
+            route=self.route + later.route[self.route[-1:] == later.route[:1] :],
+        )
 
-Solver = Callable[[Rows, Baseline, Settings], Summary]
+
+Solver = Callable[[Evaluator, Baseline, Settings], Solution]
 
 
 class Run:
@@ -78,6 +84,7 @@ class Run:
         self.objectives: list[float] = []
         self.seconds: list[float] = []
         self.path: list[Array] = []
+        self.route: list[str] = []
 
     @property
     def exhausted(self) -> bool:
@@ -91,24 +98,17 @@ class Run:
         if self.settings.watch:
             self.settings.watch(len(self.objectives) - 1, objective)
 
-    def followed_by(self, later: Summary) -> Summary:
-        """A run that began where this one ended. Its start is not an iteration."""
-        return later._replace(
-            objectives=self.objectives[:-1] + later.objectives,
-            seconds=self.seconds + [self.seconds[-1] + s for s in later.seconds[1:]],
-            path=self.path[:-1] + later.path,
-        )
-
-    def converge(
-        self, coef: Array, loss: float, objective: float, step: Array, hessian: Any = None
-    ) -> Summary:
-        """The step that passed the last test costs no pass, and amends the last record."""
-        self.objectives[-1] = float(objective)
+    def amend(self, coef: Array, objective: float) -> None:
+        self.objectives[-1] = objective
         if self.path:
             self.path[-1] = coef
-        return self.stop(Stop.CONVERGED, coef, float(loss), step, hessian)
+
+    def took(self, step: str) -> None:
+        if self.route[-1:] != [step]:
+            self.route.append(step)
 
     def stop(
         self, reason: int, coef: Array, loss: float, step: Any = None, hessian: Any = None
-    ) -> Summary:
-        return Summary(reason, coef, loss, step, hessian, self.objectives, self.seconds, self.path)
+    ) -> Solution:
+        history = self.objectives, self.seconds, self.path, self.route
+        return Solution(reason, coef, loss, step, hessian, *history)

@@ -27,6 +27,7 @@ struct Factor {
   Column codes, multiplier;
   const std::int32_t* terms = nullptr;
   const double* values = nullptr;
+  Index levels = 0;  // The length of `terms` and `values`.
 };
 
 // Compressed sparse rows. Entries may be unsorted or repeated.

@@ -6,6 +6,7 @@
 namespace fastlogit {
 
 constexpr Index most_block_rows = 256;
+constexpr Index long_row = 512;  // Columns. Beyond this, few rows fit in the first-level cache.
 
 // Work on a matrix of terms by terms needs many rows at a time. Work on vectors does not.
 enum class Passes { with_matrices, with_vectors };
@@ -64,7 +65,7 @@ class Layout {
   // A block and the next one should fit in the second-level cache. Separate columns want longer
   // blocks all the same, since memory is slow in short runs.
   static Index choose_block_rows(const Design& design, Passes passes) {
-    if (passes == Passes::with_vectors && design.matrix.columns > 512) return 8;
+    if (passes == Passes::with_vectors && design.matrix.columns > long_row) return 8;
     const Index width = design.matrix.columns + Index(design.columns.size()) / 4;
     return width <= 64 ? most_block_rows : width <= 256 ? 128 : 64;
   }

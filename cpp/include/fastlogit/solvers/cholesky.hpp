@@ -31,11 +31,24 @@ class Cholesky {
 
   double least_pivot() const { return lower_.diagonal().array().square().minCoeff(); }
 
-  Vector solve(const Vector& g) const {
+  Vector solve(const Vector& g) const { return from_white(to_white(g)); }
+
+  // Into the coordinates in which the Hessian is the identity, for a gradient.
+  Vector to_white(const Vector& g) const {
     Vector x = g.cwiseProduct(scale_);
     lower_.triangularView<Eigen::Lower>().solveInPlace(x);
+    return x;
+  }
+
+  // And back, for a step.
+  Vector from_white(Vector x) const {
     lower_.transpose().triangularView<Eigen::Upper>().solveInPlace(x);
     return x.cwiseProduct(scale_);
+  }
+
+  // L, with L L' = H.
+  Matrix root() const {
+    return scale_.cwiseInverse().asDiagonal() * Matrix(lower_.triangularView<Eigen::Lower>());
   }
 
  private:
@@ -47,6 +60,7 @@ class Cholesky {
     Eigen::Ref<Matrix> pivots = lower_.block(first, first, width, width);
     if (Eigen::LLT<Eigen::Ref<Matrix>>(pivots).info() != Eigen::Success) return false;
     if (!(pivots.diagonal().array().square() > floor).all()) return false;
+    if (rest == n) return true;
     const auto each_panel = [&](auto update) {
       const double cost = 0.03 * double((n - rest) * (n - rest) * width);
       team_.run((n - rest + panel - 1) / panel, cost, [&](Index k, int) {

@@ -22,8 +22,6 @@ from fastlogit.data.outcome import Outcome
 _SATURATION = 700  # Beyond these log-odds a row's curvature underflows.
 _NO_CSR = Csr(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0))
 
-descend_coordinates = passes.descend_coordinates
-
 
 class Kernel:
     def __init__(self, design: Design, scaling: Scaling | None, threads: int) -> None:
@@ -47,16 +45,19 @@ class Kernel:
         self._row_width = design.dense_size + entries
 
     def evaluate(self, outcome: Outcome, coef: Array, hessian: bool) -> tuple[float, Array, Any]:
-        blocks = outcome.classes or 1
-        cost = blocks * self._row_width * (1 + hessian * blocks * self._row_width / 16)
+        equations = outcome.classes or 1
+        cost = equations * self._row_width * (1 + hessian * equations * self._row_width / 16)
         kernel = softmax.evaluate if outcome.classes else passes.evaluate
         shape = 2 + hessian * len(coef), len(coef)
-        sums = self._sum(kernel, shape, _columns(*outcome[:3]), np.array(coef, float), cost=cost)
+        offsets = outcome.offset.T if np.ndim(outcome.offset) == 2 else [outcome.offset]  # type: ignore[union-attr]
+        columns = _columns(outcome.y, outcome.weights, *offsets)
+        sums = self._sum(kernel, shape, columns, np.array(coef, float), cost=cost)
         return float(sums[0, 0]), sums[1].copy(), sums[2:] + sums[2:].T if hessian else None
 
     def largest_move(self, outcome: Outcome, coef: Array, step: Array) -> float:
         if outcome.classes:
             margin = self.predict_classes(coef, False)[0]
+            margin += 0 if outcome.offset is None else outcome.offset
             move = self.predict_classes(step, False)[0]
             top = margin.argmax(axis=1)[:, None]
             margin -= np.take_along_axis(margin, top, 1)

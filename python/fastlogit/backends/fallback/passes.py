@@ -103,27 +103,6 @@ def moments(first: int, last: int, views: Views, weights: Array, sums: Array) ->
                 sums[1, dense + terms[e]] += w[i] * values[e] ** 2
 
 
-@compiled()
-def descend_coordinates(
-    hessian: Array, l1: Array, sweeps: int, coef: Array, gradient: Array
-) -> int:
-    for sweep in range(sweeps):
-        settled = True
-        for j in range(len(coef)):
-            old, pull = coef[j], hessian[j, j] * coef[j] - gradient[j]
-            excess = abs(pull) - l1[j]
-            # The margin keeps a duplicate column from entering on rounding error.
-            active = hessian[j, j] > 0 and excess > (1e-10 * l1[j] if old == 0 else 0.0)
-            coef[j] = math.copysign(excess, pull) / hessian[j, j] if active else 0.0
-            if coef[j] != old:
-                for i in range(len(coef)):
-                    gradient[i] += (coef[j] - old) * hessian[i, j]
-                settled &= l1[j] == 0 or coef[j] * old > 0
-        if settled:
-            return sweep
-    return sweeps
-
-
 @compiled(reorder=True)
 def quadratic_forms(first: int, last: int, views: Views, form: Array, out: Array) -> None:
     dense, tile = len(views.dense) + 1, new_tile(views)

@@ -1,4 +1,4 @@
-"""Passes for several classes, each with its own block of coefficients."""
+"""Passes for several classes, each with an equation of its own."""
 
 import math
 from typing import Any
@@ -57,6 +57,10 @@ def evaluate(first: int, last: int, views: Views, outcome: Array, coef: Array, s
         read(outcome[1], start, w, 1.0)
         p, sparse = _scores(views, start, len(y), tile, coef)
         residual = np.empty_like(p)
+        for k in range(classes if len(outcome) > 3 else 0):  # An offset for each class.
+            read(outcome[2 + k], start, residual[k], 0.0)
+            for i in range(len(y)):
+                p[k, i] += residual[k, i]
         for i in range(len(y)):
             label, own, others = int(y[i]), p[int(y[i]), i], 0.0
             loss += w[i] * (_softmax(p, i) - own)

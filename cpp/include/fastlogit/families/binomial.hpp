@@ -1,0 +1,200 @@
+// The logistic likelihood. With p = sigmoid(X b), one fused pass gives the log loss, its gradient
+// -X'(y - p) and its Hessian X'WX, where W = p (1 - p).
+#pragma once
+
+#include "fastlogit/families/evaluator.hpp"
+#include "fastlogit/math/pointwise.hpp"
+
+namespace fastlogit {
+
+// z = X b + offset
+inline void log_odds(Block& block, const Vector& slopes, const Column& offset, double* z) {
+  block.product(slopes.data(), z);
+  if (!offset) return;
+  PerRow scratch;
+  const double* shift = offset.read(block.rows, scratch.values);
+  for (Index i = 0; i < block.rows.padded(); i += simd::lanes)
+    simd::add_to(z + i, simd::load(shift + i));
+}
+
+// `y` holds each row's share of events, in [0, 1].
+class Binomial : public Evaluator {
+ public:
+  // `event_rate` only guides sampling.
+  Binomial(const Design& design, const Scaling& scaling, Team& team, const Response& response,
+           double event_rate = 0.5)
+      : Evaluator(design, scaling, team, response, 1),
+        layout_(sweep.layout),
+        event_rate_(event_rate) {}
+
+  std::unique_ptr<Evaluator> on(const Design& other, const Scaling& its) const override {
+    return std::make_unique<Binomial>(other, its, team, response, event_rate_);
+  }
+
+  Sums evaluate(const Vector& coef, Measure measure, const Subsample& sample) override {
+    const Vector slopes = layout_.slopes(coef);
+    const Index gram_at = gradient_at + layout_.vector_size;
+    const Index size = gram_at + (measure.kind ? layout_.gram_size : 0);
+    const double cost = 2 * layout_.product_cost() +
+                        (measure.kind ? layout_.gram_cost() / double(measure.stride) : 0);
+    const Vector total =
+        sweep_for(measure, sample).sum(sample, size, cost, [&](Block& block, double* sums) {
+          PerRow z, residual, weight;
+          log_odds(block, slopes, response.offset, z);
+          const double curved = pointwise(block, sample, z, residual, weight, sums[loss_at]);
+          block.add_transposed(residual, sums + gradient_at);
+          sums[curvature_at] += curved;
+          if (!measure.kind || !sweep.sampled(block.rows, measure.stride)) return;
+          sums[sampled_curvature_at] += curved;
+          if (measure.kind == Measure::exact) return block.add_gram<double>(weight, sums + gram_at);
+          for (Index i = 0; i < block.rows.padded(); i += simd::lanes) {
+            const auto live = simd::abs(simd::load(z + i)) < rough_saturation;
+            simd::store(weight + i, live ? simd::load(weight + i) : simd::Doubles{});
+          }
+          block.add_gram<float>(weight, sums + gram_at);
+        });
+    const double scale = double(sample.stride);
+    Sums sums = common_sums(total, measure, sample);
+    sums.gradient = -scale * layout_.vector(&total[gradient_at]);
+    if (measure.kind) (sums.hessian = layout_.gram(&total[gram_at])) *= scale / sums.share;
+    return sums;
+  }
+
+  std::unique_ptr<Curvature> curvature(const Vector& coef) override {
+    const Vector slopes = layout_.slopes(coef);
+    Vector weights(shape.rows);
+    light_sweep().each({}, layout_.product_cost() + 1, [&](Block& block) {
+      PerRow z, weight;
+      log_odds(block, slopes, response.offset, z);
+      row_weights(response.weights, block.rows, weight);
+      for (Index i = 0; i < block.rows.padded(); i += simd::lanes) {
+        const simd::Logistic row(simd::load(z + i), simd::Logistic::tail(simd::load(z + i)));
+        simd::store(weight + i, simd::load(weight + i) * row.curvature());
+      }
+      std::copy_n(weight.values, block.rows.count, &weights[block.rows.first]);
+    });
+    return std::make_unique<RowCurvature>(light_sweep(), std::move(weights));
+  }
+
+  // Newton's step from the null model is a least-squares fit, and falls short. Dividing it by
+  // 1 - R^2 gives the estimate of linear discriminant analysis, which saves about one iteration.
+  double first_length(double decrement) const override {
+    return 1 / (1 - std::min(decrement * decrement, 0.5));
+  }
+
+  double largest_move(const Vector& coef, const Vector& step, Index stride,
+                      double saturation) override {
+    const Vector slopes = layout_.slopes(coef), direction = layout_.slopes(step);
+    return sweep_for({}, {stride, {}})
+        .maximum({stride, {}}, 2 * layout_.product_cost(), [&](Block& block) {
+          PerRow z, u, weight;
+          log_odds(block, slopes, response.offset, z);
+          block.product(direction.data(), u);
+          row_weights(response.weights, block.rows, weight);
+          simd::Doubles largest{};
+          for (Index i = 0; i < block.rows.padded(); i += simd::lanes) {
+            const simd::Doubles move =
+                simd::load(weight + i) > 0 ? simd::abs(simd::load(u + i)) : 0;
+            largest = simd::abs(simd::load(z + i)) - move < saturation ? simd::max(largest, move)
+                                                                       : largest;
+          }
+          return simd::maximum(largest);
+        });
+  }
+
+  std::optional<Subsample> subsample(Index stride) override {
+    const double rows = double(layout_.design.rows), kept = rows / double(stride);
+    const double rarer = rows * std::min(event_rate_, 1 - event_rate_), terms = double(shape.terms);
+    if (kept < rows_needed() || rarer < 10 * terms) return {};
+    Subsample sample;
+    sample.stride = stride;
+    if (rarer > 0.05 * rows)
+      return rarer < 4 * terms * double(stride) ? std::nullopt : std::optional(sample);
+    if (rare_rows_.empty()) find_rare_rows();
+    const Index every = 1 + Index(4 * double(rare_rows_.size()) / kept);
+    for (std::size_t k = 0; k < rare_rows_.size(); k += every)
+      sample.extra.push_back(rare_rows_[k]);
+    sample.rare_outcome = rare_outcome();
+    sample.extra_weight = double(every) / double(stride);
+    return sample;
+  }
+
+ private:
+  struct RowCurvature : Curvature {
+    RowCurvature(Sweep& sweep, Vector weights) : sweep(sweep), weights(std::move(weights)) {}
+
+    Vector times(const Vector& v) override { return gram_product(sweep, {weights.data()}, v); }
+    Matrix moments() override { return fastlogit::moments(sweep, {weights.data()}); }
+    Vector by_row() override { return weights; }
+
+    Sweep& sweep;
+    const Vector weights;
+  };
+
+  int rare_outcome() const { return event_rate_ < 0.5; }
+
+  void find_rare_rows() {
+    const Index rows = layout_.design.rows, stride = response.y.stride;
+    response.y.visit([&](auto y) {
+      const auto common = std::decay_t<decltype(*y)>(1 - rare_outcome());
+      for (Index i = 0; i < rows; ++i)
+        if (y[i * stride] != common) rare_rows_.push_back(i);
+    });
+  }
+
+  // From log-odds to each row's weighted residual y - p and curvature p (1 - p). Adds to the loss
+  // and returns the sum of the curvatures.
+  double pointwise(Block& block, const Subsample& sample, const double* z, double* residual,
+                   double* curvature, double& loss) const {
+    const Rows& rows = block.rows;
+    PerRow y, weight;
+    response.y.copy<double>(rows, y);
+    if (!response.weights && sample.rare_outcome < 0 && rows.count == rows.padded())
+      return pointwise<false>(block, z, y, nullptr, residual, curvature, loss);
+    row_weights(response.weights, rows, weight);
+    if (sample.rare_outcome >= 0) {
+      const double outcome = rows.picked ? sample.rare_outcome : 1 - sample.rare_outcome;
+      const double factor = rows.picked ? sample.extra_weight : 1;
+      for (Index i = 0; i < rows.count; ++i) {
+        weight[i] *= factor * (1 - std::abs(y[i] - outcome));
+        y[i] = outcome;
+      }
+    }
+    return pointwise<true>(block, z, y, weight, residual, curvature, loss);
+  }
+
+  // Without weights, the sum of log(1 + t) is one logarithm of a product. Carrying the product
+  // less one keeps its relative accuracy when every t is tiny.
+  template <bool Weighted>
+  static double pointwise(Block& block, const double* z, const double* y, const double* weight,
+                          double* residual, double* curvature, double& loss) {
+    simd::Doubles summed{}, product{}, curved{};
+    const Index count = block.rows.padded();
+    PerRow tails;  // In a loop of their own: one long chain a row would stall the processor.
+    for (Index i = 0; i < count; i += simd::lanes) {
+      if (i % 8 == 0) block.ahead.step();
+      simd::store(tails + i, simd::Logistic::tail(simd::load(z + i)));
+    }
+    for (Index i = 0; i < count; i += simd::lanes) {
+      const simd::Logistic row(simd::load(z + i), simd::load(tails + i));
+      const simd::Doubles share = simd::load(y + i);
+      const simd::Doubles w = Weighted ? simd::load(weight + i) : simd::splat(1);
+      summed += w * (Weighted ? row.hinge(share) + simd::log1p_unit(row.t) : row.hinge(share));
+      if (!Weighted) product = product * (1 + row.t) + row.t;
+      curved += w * row.curvature();
+      simd::store(residual + i, w * row.residual(share));
+      simd::store(curvature + i, w * row.curvature());
+    }
+    double all_lanes = 0;
+    for (int lane = 0; lane < simd::lanes; ++lane)
+      all_lanes = all_lanes * (1 + product[lane]) + product[lane];
+    loss += simd::sum(summed) + std::log1p(all_lanes);
+    return simd::sum(curved);
+  }
+
+  const Layout& layout_;
+  const double event_rate_;
+  std::vector<Index> rare_rows_;
+};
+
+}  // namespace fastlogit

@@ -1,0 +1,117 @@
+// Newton's step from Hessian-vector products, by preconditioned conjugate gradients. It moves the
+// coefficients that are off their kinks or want to be, and stops each at the next kink.
+#pragma once
+
+#include "fastlogit/solvers/steps/preconditioner.hpp"
+
+namespace fastlogit {
+
+class Conjugate : public Step {
+ public:
+  // With a finite `patience`, it hands over after a step of more products, or after many steps.
+  Conjugate(const Objective& objective, double patience) : Step(objective), patience_(patience) {}
+
+  const char* name() const override { return "conjugate gradients"; }
+
+  std::optional<Proposal> propose(Point& point) override {
+    const Penalty& penalty = objective.penalty;
+    const Vector pull = penalty.subgradient(point.coef, point.gradient);
+    // A truncated step understates the decrement, so the gradient after it has to agree.
+    if (point.value != reached_) last_decrement_ = simd::infinity;
+    if (last_decrement_ / 10 <= objective.settings.tol)
+      if (const double bound = preconditioner_->bound(pull, true); bound <= objective.settings.tol)
+        return stay(point, bound);
+    if (std::isfinite(patience_) && (products_ > patience_ || ++steps_ > many_steps))
+      return retire();
+
+    curvature_ = objective.evaluator.curvature(point.coef);
+    if (!preconditioner_ || last_decrement_ > 0.02 || preconditioner_->lopsided)
+      preconditioner_.emplace(objective, *curvature_, objective.shape.dense <= most_whitened);
+    Vector step = newton_step(point, pull);
+    if (!(pull.dot(step) < 0)) {
+      step = -pull.cwiseQuotient(preconditioner_->diagonal);
+      Vector free = movable(objective);
+      stop_at_kinks(point, pull, step, free);
+    }
+    curvature_.reset();
+    last_decrement_ = objective.decrement(-pull.dot(step));
+    return Proposal{std::move(step), last_decrement_};
+  }
+
+  void learn(const Point&, Point& after, double) override { reached_ = after.value; }
+
+ private:
+  static constexpr Index most_whitened = 200;  // Dense terms.
+  static constexpr int many_steps = 20, most_products = 1000, most_rounds = 4;
+
+  Vector newton_step(const Point& point, const Vector& pull) {
+    const Penalty& penalty = objective.penalty;
+    Vector free = movable(objective), step = Vector::Zero(pull.size()), left = pull;
+    for (Index j = 0; j < free.size(); ++j)
+      if (pull[j] == 0 && penalty.at_kink(j, point.coef[j])) free[j] = 0;
+    const double size = preconditioner_->decrement(pull);
+    // Under a lasso there may be more free terms than the rows can tell apart.
+    const double damping = penalty.l1.size() ? std::min(size, 0.1) : 0;
+    // Solve only as well as the quadratic model deserves, and no better than `tol` needs.
+    const double needed = 0.3 * objective.settings.tol / preconditioner_->bound(pull, true);
+    double enough = 0;
+    products_ = 0;
+    for (int round = 1;; ++round) {
+      preconditioner_->restrict_to(free);
+      Vector goal = -preconditioner_->to_white(left);
+      if (round == 1) enough = std::min(std::max(std::sqrt(size), needed), 0.25) * goal.norm();
+      step += preconditioner_->from_white(solve(std::move(goal), damping, enough));
+      // The others then adjust to those that were stopped.
+      if (!stop_at_kinks(point, pull, step, free) || round == most_rounds) return step;
+      left = pull + hessian_times(step);
+    }
+  }
+
+  // Says whether any coefficient would have left its piece.
+  bool stop_at_kinks(const Point& point, const Vector& pull, Vector& step, Vector& free) const {
+    bool any = false;
+    for (Index j = 0; objective.penalty.has_kinks() && j < step.size(); ++j) {
+      if (step[j] == 0) continue;
+      const double b = point.coef[j];
+      const Piece piece = objective.penalty.piece(j, b, -pull[j]);
+      if (const double inside = std::clamp(step[j], piece.low - b, piece.high - b);
+          inside != step[j])
+        step[j] = inside, free[j] = 0, any = true;
+    }
+    return any;
+  }
+
+  Vector hessian_times(const Vector& v) {
+    ++products_;
+    Vector product = curvature_->times(v);
+    if (objective.penalty.l2.size()) product += objective.penalty.l2.cwiseProduct(v);
+    return product;
+  }
+
+  // (R' H R + damping) x = residual, until what is left of that is `enough`.
+  Vector solve(Vector residual, double damping, double enough) {
+    Vector x = Vector::Zero(residual.size()), direction = residual;
+    double squared = residual.squaredNorm();
+    for (int k = 0; k < most_products && squared > enough * enough; ++k) {
+      Vector product =
+          preconditioner_->to_white(hessian_times(preconditioner_->from_white(direction)));
+      product += damping * direction;
+      const double curvature = direction.dot(product);
+      if (!(curvature > 0)) break;
+      x += squared / curvature * direction;
+      residual -= squared / curvature * product;
+      const double before = std::exchange(squared, residual.squaredNorm());
+      direction = residual + squared / before * direction;
+    }
+    return x;
+  }
+
+  const double patience_;
+  std::unique_ptr<Curvature> curvature_;
+  std::optional<Preconditioner> preconditioner_;
+  double last_decrement_ = simd::infinity;
+  double reached_ = -1;  // The objective after its last step: another step may have moved since.
+  int products_ = 0, steps_ = 0;
+};
+
+}  // namespace fastlogit

@@ -1,0 +1,78 @@
+// Preconditioned L-BFGS: the fast route where Hessians are dear and the penalty, if any, is smooth.
+// Unlike conjugate gradients it does not start afresh at each Newton step, and so takes about half
+// the passes. It hands over when a tenfold cut in the decrement takes more than `patience` steps.
+#pragma once
+
+#include "fastlogit/solvers/steps/preconditioner.hpp"
+#include "fastlogit/solvers/steps/sampled.hpp"
+
+namespace fastlogit {
+
+class LimitedMemory : public Step {
+ public:
+  LimitedMemory(const Objective& objective, double patience, Lead& lead)
+      : Step(objective),
+        patience_(patience),
+        price_(cost::whitening_in_steps(objective.shape)),
+        whiten_(price_ < 5),
+        lead_(lead) {}
+
+  const char* name() const override { return "L-BFGS"; }
+
+  std::optional<Proposal> propose(Point& point) override {
+    if (steps_ >= patience_) return retire();
+    // Whitening brings an iteration down to about seven steps, and some four are left.
+    const bool slow = !whiten_ && steps_ >= 7 + price_ / 4;
+    whiten_ |= slow;
+    // Curvature falls with the loss.
+    const bool afresh = !preconditioner_ || slow || point.value < first_value_ / 4;
+    if (afresh && !precondition(point)) return retire();
+
+    white_step_ = -secants_.solve(white_gradient_, [&](Vector& x) { x *= secants_.scale(); });
+    const double decrement = objective.decrement(-white_gradient_.dot(white_step_));
+    // That is only an estimate. A ridge bounds the true decrement. Without one, only a Hessian can
+    // rule out collinear and separated terms, and the margin lets a single one do it.
+    const double tol = objective.settings.tol;
+    if (objective.penalty.shrinks() && decrement <= tol)
+      if (const double bound = preconditioner_->bound(point.gradient, false); bound <= tol)
+        return stay(point, bound);
+    if (!objective.penalty.shrinks() && decrement <= tol / 30) {
+      lead_.near_optimum = true;
+      return retire();
+    }
+    Proposal proposal{preconditioner_->from_white(white_step_), decrement};
+    proposal.counts = decades_.ends_one(decrement);
+    steps_ = proposal.counts ? 1 : steps_ + 1;
+    return proposal;
+  }
+
+  void learn(const Point&, Point& after, double length) override {
+    Vector gradient = preconditioner_->to_white(after.gradient);
+    white_step_ *= length;
+    secants_.add(std::move(white_step_), gradient - white_gradient_);
+    white_gradient_ = std::move(gradient);
+  }
+
+ private:
+  bool precondition(const Point& point) {
+    preconditioner_.emplace(objective, *objective.evaluator.curvature(point.coef), whiten_);
+    if (preconditioner_->lopsided) return false;
+    preconditioner_->restrict_to(movable(objective));
+    white_gradient_ = preconditioner_->to_white(point.gradient);
+    secants_.clear();
+    decades_ = {}, steps_ = 0, first_value_ = point.value;
+    return true;
+  }
+
+  const double patience_, price_;
+  bool whiten_;
+  Lead& lead_;
+  std::optional<Preconditioner> preconditioner_;
+  Secants secants_{5};
+  Decades decades_;
+  Vector white_gradient_, white_step_;
+  double steps_ = 0;        // In this iteration.
+  double first_value_ = 0;  // Where the preconditioner was made.
+};
+
+}  // namespace fastlogit

@@ -1,0 +1,91 @@
+"""The `bounds` option: limits on the user's coefficients."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlogit.common import Array, listing
+from fastlogit.data.arrays import as_array, as_numbers
+from fastlogit.data.encoding import Encoding, by_term, terms_of
+from fastlogit.fitting.optimum import Optimum
+from fastlogit.model.evaluator import Part
+
+
+class Limits(NamedTuple):
+    """By term, in the user's units."""
+
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, bounds: Any, encoding: Encoding) -> Limits:
+        terms = encoding.terms
+        low, high = np.full(len(terms), -np.inf), np.full(len(terms), np.inf)
+        if isinstance(bounds, Mapping):
+            place = {term: j for j, term in enumerate(terms)}
+            for name, pair in bounds.items():
+                at = [place[term] for term in _terms_named(name, encoding)]
+                own = _pair(pair, f"bounds[{name!r}]")
+                if np.ndim(own[0]) or np.ndim(own[1]):
+                    raise ValueError(f"bounds[{name!r}] must be (low, high), each a number or None")
+                # A term that is named twice, by itself and by its column, must meet both.
+                low[at], high[at] = np.maximum(low[at], own[0]), np.minimum(high[at], own[1])
+        else:
+            for limits, given in zip((low, high), _pair(bounds, "bounds"), strict=True):
+                limits[encoding.intercept :] = (
+                    by_term(given, encoding, "bounds") if given.ndim else given
+                )
+        if (crossed := np.flatnonzero((low > high) | (low == np.inf) | (high == -np.inf))).size:
+            j = crossed[0]
+            raise ValueError(
+                f"bounds leave no value for {listing(terms[j] for j in crossed)}: the lower limit "
+                f"{low[j]:g} is not below the upper limit {high[j]:g}"
+            )
+        return cls(low, high)
+
+    def of_first_term(self) -> bool:
+        return bool(np.isfinite([self.low[0], self.high[0]]).any())
+
+    def standard(self, sample: Part) -> tuple[Array, Array]:
+        """A limit on the intercept needs columns that are not centred."""
+        low, high = np.full(sample.size, -np.inf), np.full(sample.size, np.inf)
+        low[sample.design.slots], high[sample.design.slots] = self
+        return low * sample.scaling[1], high * sample.scaling[1]
+
+    def exactly(self, coef: Array, optimum: Optimum, sample: Part) -> tuple[Array, Array]:
+        """The coefficients without the rounding of their change of units, and the positions of those
+        that press on a limit."""
+        slots, (lower, upper) = sample.design.slots, self.standard(sample)
+        for limit, standard in (self.low, lower), (self.high, upper):
+            coef = np.where((optimum.coef == standard)[slots], limit, coef)
+        pressing = np.isin(np.arange(sample.size)[slots], optimum.at_bound)
+        return coef if optimum.boundaries else coef.clip(*self), np.flatnonzero(pressing)
+
+
+def _terms_named(name: object, encoding: Encoding) -> list[str]:
+    try:
+        return terms_of(name, encoding)
+    except ValueError as error:
+        raise ValueError(f"in bounds, {error}") from None
+
+
+def _pair(pair: Any, name: str) -> tuple[Array, Array]:
+    if (
+        isinstance(pair, (str, numbers.Number, set))
+        or not hasattr(pair, "__len__")
+        or len(pair) != 2
+    ):
+        raise ValueError(f"{name} must be a pair (low, high), with None for no limit, not {pair!r}")
+    low, high = pair
+    return _side(low, -np.inf, name), _side(high, np.inf, name)
+
+
+def _side(given: Any, none: float, name: str) -> Array:
+    values = as_array(given, name)
+    if values.dtype == object:
+        values = np.where(np.frompyfunc(lambda value: value is None, 1, 1)(values), none, values)
+    if np.isnan(values := as_numbers(values, name).astype(float)).any():
+        raise ValueError(f"{name} holds NaN. Write None for no limit")
+    return values

@@ -1,0 +1,1 @@
+"""The likelihood: families, and the evaluator that sums one over rows."""

@@ -1,0 +1,1 @@
+"""Ways to minimise the quadratic model of the objective around a point."""
