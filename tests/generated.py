@@ -14,10 +14,12 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 import fastlogit as fl
+from generated_kinks import check_kinks, complicate
 from support import mp_answer, with_ones
 
 LONG = np.longdouble
 BROAD = 1_000_000  # From this seed on, problems have dozens of columns.
+KINKED = 2_000_000  # And from this one, bounds, lassos and several classes.
 STORAGES = ["array"] * 4 + ["float32", "frame", "sparse", "batches"]
 
 
@@ -29,7 +31,8 @@ def problem(seed):
 
     rows = int(10 ** rng.uniform(3.7, 4.8) if chance(0.15) else 10 ** rng.uniform(1.2, 3.3))
     width = int(rng.integers(1, min(rows // 3, 14)))
-    if seed >= BROAD:
+    broad = BROAD <= seed < KINKED or (seed >= KINKED and seed % 50 == 0)
+    if broad:
         rows, width = int(10 ** rng.uniform(2.6, 3.6)), int(rng.integers(14, 90))
     X = rng.standard_t(2, (rows, width)) if chance(0.2) else rng.standard_normal((rows, width))
     for j in range(width):
@@ -38,7 +41,7 @@ def problem(seed):
         elif j and chance(0.1):
             X[:, j] = X[:, j - 1] + 10 ** rng.uniform(-5, -1) * X[:, j]
     log_odds = X @ rng.standard_normal(width) * 10 ** rng.uniform(-1, 1.2) + rng.normal(-1, 2)
-    log_odds /= max(width / 7, 1) if seed >= BROAD else 1
+    log_odds /= max(width / 7, 1) if broad else 1
     y = (rng.random(rows) < expit(log_odds)).astype(float)
     y[:2] = 0, 1
     if chance(0.15):
@@ -65,7 +68,7 @@ def problem(seed):
         X *= rng.random((rows, X.shape[1] if chance(0.5) else 1)) < 0.5
     if storage == "float32":
         X = X.astype(np.float32)
-    return X, y, options, storage
+    return *(complicate(seed, X, y, options) if seed >= KINKED else (X, y, options)), storage
 
 
 def fit(X, y, options, storage):
@@ -139,6 +142,8 @@ def check(seed):
     if not model.converged:
         assert any(isinstance(w, fl.ConvergenceWarning) for w in model.warnings)
         return "said it did not converge"
+    if seed >= KINKED:
+        return check_kinks(model, X, y, options)
     weights, offset = options.get("weights", np.ones(len(y))), options.get("offset", 0 * y)
     log_odds = model.decision_function(X, offset=offset)
     aside = np.isinf(log_odds)
@@ -179,7 +184,7 @@ if __name__ == "__main__":
             verdict = check(seed)
         except Exception as error:
             verdict = "WRONG"
-            print(seed, repr(error))
+            print(seed, repr(error)[:200])
         if verdict.startswith("said") or "beyond" in verdict:
             print(seed, verdict)
         counts[verdict] += 1

@@ -6,13 +6,13 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import xarray as xr
+from fastlogit.model.evaluator import Part
 from scipy import sparse
 
 import fastlogit as fl
 from fastlogit.backends import choose_engine
 from fastlogit.data.design import Csr, Design, Factor
 from fastlogit.data.outcome import Outcome
-from fastlogit.solvers.rows import Part
 from support import assert_matches, base, reference
 from tables import FORMS, arrow, assert_fits, close, in_batches, ordinary
 
@@ -235,7 +235,7 @@ def test_the_core_refuses_an_array_that_it_would_misread(odd):
     codes, ones = np.arange(50) % 2, np.ones(50)
     terms, plain = np.zeros(2, np.int32), Design(50, True, X)
 
-    def evaluate(design=plain, outcome=Outcome(y)):  # noqa: B008
+    def evaluate(design=plain, outcome=Outcome(y)):
         return Part.unscaled(design, outcome, engine).evaluate(np.zeros(design.size))
 
     part = Part.unscaled(plain, Outcome(y), engine)

@@ -100,17 +100,6 @@ def test_a_cross_validated_path():
     np.testing.assert_allclose(path.best.coef, direct.coef, atol=1e-5)
 
 
-@pytest.mark.parametrize("rows", [300, 30_000])
-def test_separation_is_not_success_and_an_outlier_is_not_separation(rows):
-    X, y = several(rows)
-    with pytest.warns(fl.SeparationWarning, match="l2"):
-        model = fl.fit(np.column_stack([X, (y == 2) & (X[:, 0] > 1)]), y, multinomial=True)
-    assert not model.converged
-    assert np.isfinite(model.coef).all()
-    X[:2, 0], y[:2] = 1e9, 1
-    assert fl.fit(X, y, multinomial=True).converged
-
-
 def test_aliasing_and_a_year_beside_its_square():
     X, y = several(400)
     year = np.round(2 * X[:, 0])

@@ -17,7 +17,7 @@ from fastlogit.fitting.strengths import Strengths
 from fastlogit.inference.covariance import KINDS
 from fastlogit.inference.predictor import Placement, reported
 from fastlogit.inference.record import NO_ERRORS_IF_PENALISED, Method
-from fastlogit.parts.rows import problem_in_parts
+from fastlogit.parts.evaluator import problem_in_parts
 from fastlogit.progress import Progress
 from fastlogit.results.build import build_fit
 from fastlogit.results.fit import Fit

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple, cast
 lazy from importlib.util import find_spec
 
 from fastlogit.backends.contract import Backend, Kernel, Scaling
+from fastlogit.backends.recoded import Recoded, entry_by_entry
 from fastlogit.common import check_choice, check_count, listing
 from fastlogit.data.design import Design
 
 __version__ = "0.1.0"
+_FEW_ENTRIES = 4  # Of a level. Up to here, reading them all is quicker than recoding.
 
 
 class Engine(NamedTuple):
@@ -33,7 +35,11 @@ class Engine(NamedTuple):
         return self.module.Kernel if self.kind == "cpp" else None
 
     def kernel(self, design: Design, scaling: Scaling | None) -> Kernel:
-        return self.module.Kernel(design, scaling, self.threads)
+        entries = design.factors and max(factor.terms.shape[1] for factor in design.factors)
+        if entries and entries > _FEW_ENTRIES:
+            return Recoded(design, scaling, self.kernel)
+        design = entry_by_entry(design) if entries and entries > 1 else design
+        return _load(self.kind)[0].Kernel(design, scaling, self.threads)
 
 
 def choose_engine(backend: str | None = None, threads: int | None = None) -> Engine:

@@ -71,6 +71,8 @@ def _contrast(position: int, name: str, levels: list[Any], contrasts: Any, reduc
     matrix = csr_array(
         _contrast_call(repr(name), levels, contrasts.get_coding_matrix, reduced, sparse=True)
     )
+    if matrix.shape[0] != len(levels):
+        raise ValueError(f"the contrasts of {name!r} need a row for each level: {listing(levels)}")
     counts = np.diff(matrix.indptr)
     filled = np.arange(max(counts.max(), 1)) < counts[:, None]
     columns = np.zeros(filled.shape, int)

@@ -19,12 +19,23 @@ _SCAN_ROWS = 2**14
 
 
 class Factor(NamedTuple):
-    """One sparse entry a row: `values[code] * multiplier` in the sparse term `terms[code]`."""
+    """For each k, a row has `values[code, k] * multiplier` in the sparse term `terms[code, k]`."""
 
     codes: Array
     terms: Array  # int32
     values: Array  # float64
     multiplier: Array | None = None
+
+    def table(self, width: int) -> Any:
+        """Codes by sparse terms, as SciPy's."""
+        codes, k = np.nonzero(self.values)
+        entries = self.values[codes, k], (codes, self.terms[codes, k])
+        return csr_array(entries, (len(self.terms), width))
+
+    def matrix(self, width: int) -> Any:
+        """Rows by sparse terms."""
+        picked = self.table(width)[self.codes.astype(np.intp)]
+        return picked if self.multiplier is None else picked.multiply(self.multiplier[:, None])
 
 
 class Csr(NamedTuple):
@@ -92,6 +103,13 @@ class Design(NamedTuple):
     def dense_columns(self) -> list[Array]:
         return [*(() if self.matrix is None else self.matrix.T), *self.columns]
 
+    def sparse_part(self) -> Any:
+        """Rows by sparse terms, as SciPy's."""
+        if self.csr:
+            return self.csr.matrix(self.sparse_terms)
+        matrices = (factor.matrix(self.sparse_terms) for factor in self.factors)
+        return sum(matrices, csr_array((self.rows, self.sparse_terms)))
+
     def take(self, rows: slice | Array) -> Design:
         """Some of the rows. A slice copies nothing dense."""
         return self._replace(
@@ -146,7 +164,8 @@ class Design(NamedTuple):
                 first = rows.argmin()
                 kind = "a missing value (NaN)" if np.isnan(values[first]) else "an infinite value"
                 fault = f"X has {kind} in column {term_in[slots[first]]!r},"
-                raise BadRow(fault, start + rows[first])
+                remedy = ". Fill it in, or leave the row out, as fastlogit.fit does with missing='drop'"
+                raise BadRow(fault, start + rows[first], remedy * bool(np.isnan(values[first])))
 
     def _non_finite(self) -> tuple[Array, Array, Array]:
         """The row, slot and value of each such entry."""
@@ -157,7 +176,7 @@ class Design(NamedTuple):
         for factor in self.factors:
             if factor.multiplier is not None:
                 rows = np.flatnonzero(~np.isfinite(factor.multiplier))
-                slots = self.dense_size + factor.terms[factor.codes[rows]]
+                slots = self.dense_size + factor.terms[factor.codes[rows], 0]
                 found.append((rows, slots, factor.multiplier[rows]))
         if self.csr is not None:
             starts, terms, values = self.csr

@@ -86,10 +86,8 @@ def assemble(effects: Sequence[Effect], values: list[Value], rows: int, intercep
 def _as_csr(scattered: dict[int, Scattered], factors: list[Factor], shape: tuple[int, int]) -> Csr:
     """The kernels take sparse terms as factors or as rows of entries, but not as both."""
     entries = [(c.at, np.full(len(c.at), term), c.values) for term, c in scattered.items()]
-    for codes, terms, by_code, multiplier in factors:
-        values = by_code[codes] * (1 if multiplier is None else multiplier)
-        at = np.flatnonzero(values)
-        entries.append((at, terms[codes[at]], values[at]))
+    for matrix in (factor.matrix(shape[1]).tocoo() for factor in factors):
+        entries.append((*matrix.coords, matrix.data))
     rows, terms, values = map(np.concatenate, zip(*entries, strict=True))
     return Csr.of(csr_array((values, (rows, terms)), shape, float))
 
@@ -139,8 +137,7 @@ def _factors(effect: Effect, values: list[Value], first_term: int) -> Iterator[F
         weights = _cross(np.multiply, weights, coding.values[positions])
     assert codes is not None
     for offset, multiplier in _products(effect, values):
-        for term, weight in zip(terms.T, weights.T, strict=True):
-            yield Factor(codes, (term + offset).astype(np.int32), weight.copy(), multiplier)
+        yield Factor(codes, (terms + offset).astype(np.int32), weights, multiplier)
 
 
 def _cross(operation: np.ufunc, left: Array, right: Array) -> Array:

@@ -67,6 +67,10 @@ class Basis:
 
     def from_source(self, coef: Array) -> Array:
         """Coefficients that give the same log-odds."""
+        equations = np.split(coef, self.source.sample.equations)
+        return np.concatenate(list(map(self._from_source, equations)))
+
+    def _from_source(self, coef: Array) -> Array:
         coef = coef - _combined(self.null, coef)
         if self.matrix is None:
             return coef
@@ -130,16 +134,11 @@ class ClassBasis(Basis):
         return list(map(self.to_source, self.ties.values()))
 
     def from_source(self, coef: Array) -> Array:
-        moved = self._by_equation(coef)
+        moved = super().from_source(coef)
         return moved - _combined(self.ties, moved)
 
     def null_part(self, coef: Array) -> Array:
-        return self.to_source(_combined(self.ties, self._by_equation(coef)))
-
-    def _by_equation(self, coef: Array) -> Array:
-        return np.concatenate(
-            [Basis.from_source(self, own) for own in np.split(coef, self.rows.sample.equations)]
-        )
+        return self.to_source(_combined(self.ties, super().from_source(coef)))
 
 
 def _combined(vectors: dict[int, Array], coef: Array) -> Array:

@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array, hstack
 
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
@@ -18,9 +19,14 @@ from fastlogit.fitting.problem import Problem
 from fastlogit.inference import blind_spots
 from fastlogit.model.evaluator import Evaluator, Part
 from fastlogit.solvers.cholesky import inverse_root
+from fastlogit.solvers.objective import Objective
+from fastlogit.solvers.penalty import Penalty
+from fastlogit.solvers.steps.exact import is_lopsided
+from fastlogit.solvers.steps.quadratic import Quadratic
+from fastlogit.solvers.task import Settings
 
 KINDS = ("model", "hc0", "hc1", "hc3", "cluster")
-_GROUP_SUMS_AT_ONCE = 2**20
+_GROUP_SUMS_AT_ONCE, _ROWS_AT_ONCE = 2**20, 2**16
 
 
 class Estimate(NamedTuple):
@@ -34,7 +40,19 @@ def estimate_covariance(
     problem: Problem, optimum: Optimum, kind: str, rank: int, firth: bool
 ) -> Estimate:
     basis, coef, sample = optimum.basis, optimum.solution.coef, problem.rows.sample
-    model = inverse_root(optimum.hessian(), basis.held)
+    model = inverse_root(hessian := optimum.hessian(), basis.held)
+    if (
+        optimum.converged
+        and not firth
+        and is_lopsided(hessian.diagonal())
+        and not _inflation(hessian, model) < 1e9
+    ):
+        if kind != "model" and not _inflation(hessian, model) < 1e12:
+            raise ValueError(
+                "X has values so far from the rest that robust errors would be lost in rounding. If "
+                "they are codes for missing values, replace them; otherwise use cov='model'"
+            )
+        model = _root_beside_outliers(problem, optimum)
     if kind == "model":
         return Estimate(basis.to_source(model))
     groups, clusters = _number_clusters(sample) if kind == "cluster" else (None, 0)
@@ -66,11 +84,46 @@ def estimate_covariance(
     return Estimate(root, clusters, blind, left <= lone.shape[1] < whole.shape[1])
 
 
+def _inflation(hessian: Array, root: Array) -> float:
+    """The largest variance inflation factor: the inverse loses as many digits as this has."""
+    return float((hessian.diagonal() * (root * root).sum(axis=1)).max())
+
+
+def _root_beside_outliers(problem: Problem, optimum: Optimum) -> Array:
+    held = optimum.basis.held
+    objective = Objective(
+        optimum.basis.rows, Settings(penalty=Penalty(held=held)), problem.totals.weight
+    )
+    model, regular = Quadratic.with_outlying_rows_apart(objective, optimum.solution.coef)
+    root = np.linalg.inv(model.root) if regular else np.nan * model.root
+    root[list(held)] = 0
+    return np.delete(root, held, axis=1)
+
+
 def _cluster_meat(part: Part, coef: Array, groups: Array) -> Array:
     """The variance of the gradient, as the clusters show it."""
-    by_class = [_cluster_sums(part, scores, groups) for scores in _scores(part, coef)]
-    sums = map(np.vstack, zip(*by_class, strict=True))
+    design, scores = part.design, _scores(part, coef)
+    # A sparse product pays for the pairs of entries in a cluster, and a dense one for all terms.
+    if design.entries < (int(groups.max()) + 1) * design.size / 20:
+        return _sparse_cluster_meat(part, scores, groups)
+    sums = map(np.vstack, zip(*(_cluster_sums(part, own, groups) for own in scores), strict=True))
     return np.asarray(sum(block @ block.T for block in sums))
+
+
+def _sparse_cluster_meat(part: Part, scores: Array, groups: Array) -> Array:
+    order = np.argsort(groups, kind="stable")
+    ordered, meat = groups[order].astype(np.intp), np.zeros((part.size, part.size))
+    edges = np.unique(np.searchsorted(ordered, ordered[::_ROWS_AT_ONCE])).tolist()
+    for begin, end in itertools.pairwise([*edges, len(order)]):  # Of whole clusters.
+        rows = order[begin:end]
+        starts = np.flatnonzero(np.diff(ordered[begin:end], prepend=-1, append=-1))
+        X = part.take(rows).sparse_matrix()
+        sums = hstack(
+            [csr_array((own[rows], np.arange(len(rows)), starts)) @ X for own in scores], "csr"
+        )
+        product = (sums.T.tocsr() @ sums).tocoo()
+        meat[product.coords] += product.data
+    return meat
 
 
 def _row_meat(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+lazy from scipy.sparse import csr_array, hstack
 
 from fastlogit.backends import Engine
 from fastlogit.backends.contract import Scaling
@@ -165,6 +166,10 @@ class Part:
         """X itself, in standard coordinates. It is for a few rows."""
         rows = self.design.rows
         return self.kernel.group_sums(np.ones(rows), np.arange(rows), rows).T
+
+    def sparse_matrix(self) -> Any:
+        """The same, as SciPy's."""
+        return hstack([csr_array(self.dense().matrix()), self.design.sparse_part()], "csr")
 
     def transposed(self, values: Array) -> Array:
         """X' v: at zero log-odds a non-event's residual is a half."""

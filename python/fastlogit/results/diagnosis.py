@@ -28,7 +28,7 @@ _SHORT_OF_OPTIMUM = {
 
 class Diagnosis(NamedTuple):
     aliased: tuple[str, ...] = ()
-    separated: dict[str, Any] = {}  # noqa: RUF012
+    separated: dict[str, Any] = {}
     boundaries: tuple[Boundary, ...] = ()
     warnings: tuple[FitWarning, ...] = ()
 

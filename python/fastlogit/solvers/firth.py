@@ -44,7 +44,8 @@ class FirthObjective(Objective):
         self.penalty.add_to(information, self.total_weight)
         if not np.isfinite(information).all():
             return Sums(math.nan, gradient, information)
-        factor = Cholesky(information)
+        if not (factor := Cholesky(information)).regular:  # The prior is zero there.
+            return Sums(math.inf, gradient, information)
         self.inverse = factor.inverse()
         self.inverse[list(self.penalty.held)] = 0
         (pull, curvature), self.vaguest = self.rows.total(
@@ -133,26 +134,23 @@ def firth(rows: Evaluator, baseline: Baseline, settings: Settings, unit: float =
     def descent_from(start: Array) -> Solution:
         run, point = Run(settings), objective.at(settings.penalty.clip(start), hessian=True)
         run.record(point.coef, point.value)
+        if point.value == math.inf:
+            return run.stop(Stop.SINGULAR, point.coef, point.value)
         return descend(objective, [_Corrected(objective, run)], point, run)
 
     with np.errstate(all="ignore"), serial_blas():
-        given = settings.start
-        best = descent_from(
-            _ridge_fit(rows, baseline, settings.penalty, unit) if given is None else given
-        )
+        start = settings.start
+        start = _ridge_fit(rows, baseline, settings.penalty, unit) if start is None else start
+        best = descent_from(start)
+        failed = best.stop not in (Stop.CONVERGED, Stop.ITERATIONS)
         # Where the data leave some row's log-odds vague, the prior can make a second maximum.
-        if (
-            given is None
-            and objective.vaguest > 0.5
-            and best.stop not in (Stop.SINGULAR, Stop.NOT_FINITE)
-        ):
-            other = descent_from(0 * baseline.coef)
-            margin = 1e-9 * abs(best.loss) * (1 if best.stop == Stop.CONVERGED else -1)
-            best = (
-                other if other.stop == Stop.CONVERGED and other.loss < best.loss - margin else best
-            )
+        if start.any() and (failed or objective.vaguest > 0.5):
+            other = descent_from(0 * start)
+            better = other.stop == Stop.CONVERGED and other.loss < best.loss - 1e-9 * abs(best.loss)
+            best = other if failed or better else best
     loss, _, information = evaluate(rows, best.coef, True)
-    stop = Stop.STALLED if best.stop == Stop.FLAT else best.stop
+    is_stuck = best.stop == Stop.FLAT or (best.stop == Stop.SINGULAR and not settings.pivot_floor)
+    stop = Stop.STALLED if is_stuck else best.stop
     return best._replace(stop=stop, loss=loss, hessian=information)
 
 

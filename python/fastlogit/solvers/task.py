@@ -25,7 +25,7 @@ class Settings(NamedTuple):
     tol: float = 1e-6
     max_iter: int = 100
     start: Array | None = None
-    penalty: Penalty = Penalty()  # noqa: RUF009
+    penalty: Penalty = Penalty()
     want_hessian: bool = False
     trace: bool = False
     pivot_floor: float = 1e-6

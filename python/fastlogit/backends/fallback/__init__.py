@@ -37,8 +37,8 @@ class Kernel:
                 [[*_columns(f.codes, f.multiplier).flat, tables[k]] for k, f in enumerate(factors)],
                 np.int64,
             ).reshape(-1, 7),
-            np.concatenate([_NO_CSR.terms, *(factor.terms for factor in factors)]),
-            np.concatenate([_NO_CSR.values, *(factor.values for factor in factors)]),
+            np.concatenate([_NO_CSR.terms, *(factor.terms[:, 0] for factor in factors)]),
+            np.concatenate([_NO_CSR.values, *(factor.values[:, 0] for factor in factors)]),
             *(np.require(array, requirements="W") for array in design.csr or _NO_CSR),
         )
         entries = len(factors) + len(self._views.values) / max(design.rows, 1)

@@ -65,7 +65,7 @@ class Conjugate(Step):
             to_white, from_white = self._root(curvature, of_data.ravel() + damping, free)
             operator = LinearOperator(
                 (len(pull),) * 2, lambda v: to_white(times(from_white(v))), dtype=float
-            )  # noqa: B023
+            )
             goal = -to_white(pull + times(step) if step.any() else pull)
             wanted = step + from_white(cg(operator, goal, rtol=accuracy, maxiter=_MOST_PRODUCTS)[0])
             step = wanted.clip(low - point.coef, high - point.coef)

@@ -21,7 +21,7 @@ from fastlogit.data.sparse import better_dense, with_dense
 from fastlogit.fitting.problem import Problem
 from fastlogit.model.evaluator import Known, Part, add
 from fastlogit.parts.sources import Chunk, Source, source_of
-from fastlogit.parts.survey import Survey
+from fastlogit.parts.first_pass import FirstPass
 from fastlogit.progress import Progress
 from fastlogit.solvers.minimize import minimize, sample_start
 from fastlogit.solvers.objective import Objective
@@ -111,14 +111,14 @@ def changed_rows() -> ValueError:
 def problem_in_parts(
     X: Any, y: Any, options: Options, engine: Engine, bar: Progress, bounds: Any
 ) -> Problem:
-    """Two passes: the survey, and the totals together with the sums at the sample's own fit."""
+    """Two passes: the first, and the totals together with the sums at the sample's own fit."""
     if options.cluster is not None:
         raise ValueError("cluster needs the data in memory, because a group may span several parts")
     formula, beside = X if isinstance(X, str) else None, options.beside
     source = source_of(y, beside, bar) if formula else source_of(X, beside | {"y": y}, bar)
     elsewhere: dict[str, Any] = dict.fromkeys(beside, "given by each chunk")
     options = replace(options, **elsewhere)
-    found, surveyed = Survey(formula, options, source.count or 1).run(source)
+    found, counted = FirstPass(formula, options, source.count or 1).run(source)
     with found.locating():
         data = Reading(*found.chunk().arguments(formula, options), None, in_parts=True).dataset()
     rough = Problem(data._replace(weighted=False), engine, None, bounds=bounds)
@@ -146,10 +146,10 @@ def problem_in_parts(
     (sums, at_start, used), radius, trace = rows.total(
         first_look, lambda a, b: (add(a[0], b[0]), max(a[1], b[1]), a[2].followed_by(b[2]))
     )
-    if used > surveyed.used or (used < surveyed.used and not data.weighted):
+    if used > counted.used or (used < counted.used and not data.weighted):
         raise changed_rows()
     if start is not None:
         rows = replace(rows, known=Known(start, at_start, radius))
-    dropped = None if data.dropped is None else surveyed.dropped
+    dropped = None if data.dropped is None else counted.dropped
     data = data._replace(dropped=dropped, table=None, kept=None)
     return Problem(data, engine, options.weight_type, in_parts=(rows, sums, trace), bounds=bounds)

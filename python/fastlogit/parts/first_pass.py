@@ -75,7 +75,7 @@ class _Found(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
+class FirstPass:
     formula: str | None
     options: Options
     shares: int  # How many chunks share the sample out, if that is known.
