@@ -109,7 +109,7 @@ def attempt(workload: Workload, folder: Path, index: int, limit: float) -> None:
             del answer
             if entry.compiles:
                 result.megabytes = _measure(call, tolerance)[1]
-            result.seconds = best_time(lambda: call(tolerance))
+            result.seconds = best_time(lambda: call(tolerance))  # noqa: B023
         else:
             result.note = "not accurate enough"
         (folder / "result.json").write_text(json.dumps(vars(result)))

@@ -42,7 +42,8 @@ def complicate(seed, X, y, options):
 
 
 def least_squares(A, y, coef, weights, offset, allowed):
-    """J and r, with J'J the Hessian and J'r the gradient. Then each class's score, less the best."""
+    """J and r, with J'J the Hessian and J'r the gradient. Then each class's score, less the
+    best."""
     scores = np.where(allowed, A @ coef.T + offset, -np.inf)
     scores -= scores.max(axis=1, keepdims=True)
     p = (np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)).T

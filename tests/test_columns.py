@@ -6,13 +6,13 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import xarray as xr
-from fastlogit.model.evaluator import Part
 from scipy import sparse
 
 import fastlogit as fl
 from fastlogit.backends import choose_engine
 from fastlogit.data.design import Csr, Design, Factor
 from fastlogit.data.outcome import Outcome
+from fastlogit.model.evaluator import Part
 from support import assert_matches, base, reference
 from tables import FORMS, arrow, assert_fits, close, in_batches, ordinary
 
@@ -233,9 +233,9 @@ def test_the_core_refuses_an_array_that_it_would_misread(odd):
         pytest.skip(reason)
     engine, (X, y) = choose_engine("cpp", 1), base(50)
     codes, ones = np.arange(50) % 2, np.ones(50)
-    terms, plain = np.zeros(2, np.int32), Design(50, True, X)
+    terms, plain = np.zeros((2, 1), np.int32), Design(50, True, X)
 
-    def evaluate(design=plain, outcome=Outcome(y)):
+    def evaluate(design=plain, outcome=Outcome(y)):  # noqa: B008
         return Part.unscaled(design, outcome, engine).evaluate(np.zeros(design.size))
 
     part = Part.unscaled(plain, Outcome(y), engine)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from generated import BROAD, check
+from generated import BROAD, KINKED, check
 
 # A flag beside its sentinel, and a sentinel on its tail.
 HARD = 29193, 32677
@@ -10,6 +10,12 @@ HARD = 29193, 32677
 @pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="needs extended precision")
 @pytest.mark.parametrize("seed", [*range(200), *HARD, *range(BROAD, BROAD + 20)])
 def test_generated_problem(seed):
+    assert check(seed).startswith(("finite", "aliased", "separated"))
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="needs extended precision")
+@pytest.mark.parametrize("seed", range(KINKED + 1, KINKED + 101))
+def test_generated_problem_with_bounds_a_lasso_or_several_classes(seed):
     assert check(seed).startswith(("finite", "aliased", "separated"))
 
 

@@ -70,6 +70,8 @@ inline py::tuple zero_one_columns(const Design& design) {
   return found;
 }
 
+// A plain fit of a small matrix, with nothing left for Python to compute. None if y is not 0 and 1,
+// or the fit is no ordinary success.
 inline py::object fit_matrix(const py::array& X, py::handle y, double tol, int max_iter,
                              bool covariance, int threads) {
   Design design;
@@ -77,6 +79,14 @@ inline py::object fit_matrix(const py::array& X, py::handle y, double tol, int m
   add_matrix(design, borrowed(X));
   Vector shares(round_up(design.rows, 8));
   column(y).copy({0, design.rows}, shares.data());
+  const double rows = double(design.rows), events = shares.sum();
+  if (!(events > 0 && events < rows && (shares.array() * (1 - shares.array())).abs().sum() == 0))
+    return py::none();
+  std::string bits(shares.size() / 8, 0);
+  for (Index i = 0; i < shares.size(); i += 8) {
+    using Eight = Eigen::Matrix<double, 8, 1>;
+    bits[i / 8] = char(int(shares.segment<8>(i).dot(Eight{128, 64, 32, 16, 8, 4, 2, 1})));
+  }
   Options options;
   options.tol = tol, options.covariance = covariance, options.max_iter = max_iter;
   const Result result = [&] {
@@ -84,7 +94,6 @@ inline py::object fit_matrix(const py::array& X, py::handle y, double tol, int m
     Team team(threads, check_signals);
     const Scaling scaling = probe_scaling(design, true);
     const Rearranged read(design);
-    const double rows = double(design.rows), events = shares.sum();
     Binomial family(read.design, scaling, team, {{shares.data()}, {}, {}}, events / rows);
     const Settings asked = detail::settings(family, options);
     const Baseline null =
@@ -98,7 +107,7 @@ inline py::object fit_matrix(const py::array& X, py::handle y, double tol, int m
   return py::make_tuple(array(result.coef),
                         covariance ? py::cast(result.covariance_root) : py::none(),
                         -result.log_likelihood, array(result.objectives), array(result.seconds),
-                        zero_one_columns(design), result.route);
+                        zero_one_columns(design), result.route, py::bytes(bits));
 }
 
 inline void define_solver(py::module_& module) {

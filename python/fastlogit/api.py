@@ -65,7 +65,32 @@ def fit(
 
     Call it as `fit(X, y)` with an array, a sparse matrix or a data frame, or as
     `fit(formula, data)`. It minimises `-log_likelihood + l1 * sum(|b|) + l2/2 * sum(b**2)`, summed
-    over the rows, with the intercept free. docs/reference.md describes every option.
+    over the rows, with the intercept free. docs/reference.md has the details.
+
+    Data:
+        intercept: Whether to add one. A formula decides for itself.
+        event: The label to model. By default it is the last in sorted or declared order.
+        weights, trials, offset, cluster: A value for each row, or the name of a column.
+        weight_type: "frequency" if a weight counts identical rows, "sampling" if it is a survey's.
+        multinomial: Fit several classes, each against the first.
+        missing: "raise", or "drop" to leave incomplete rows out.
+        context: Functions and constants that the formula uses, by name.
+
+    Model:
+        l1, l2: The strengths of the lasso and the ridge.
+        penalty_factor: Multiplies them, by term or column. 0 leaves one free.
+        standardize: Penalise the coefficients of columns scaled to unit variance.
+        bounds: Limits on coefficients: `{name: (low, high)}`, or `(low, high)` for every column.
+        firth: Use Firth's bias reduction, whose estimates are always finite.
+        cov: "model", "hc0", "hc1", "hc3", "cluster", "auto" to choose among them, or None.
+
+    Solver:
+        solver: "newton", or the classic "gradient", "bfgs" and "lbfgs".
+        learning_rate: A fixed step for "gradient".
+        start: Coefficients, or an earlier fit.
+        tol, max_iter: The Newton decrement at which to stop, and the most iterations.
+        trace: Keep each iteration's coefficients in `history`.
+        threads, backend, progress: How it runs. They never change the answer.
     """
     l1, l2 = check_amount("l1", l1), check_amount("l2", l2)
     tol = check_amount("tol", tol, positive=True)
@@ -85,6 +110,21 @@ def fit(
     if bounds is not None and solver != "newton":
         raise ValueError(f"bounds need the default solver: solver={solver!r} cannot keep to them")
     _check_covariance(cov, bool(l1 or l2), cluster is not None)
+    minimize, usual_max_iter = choose_solver(solver, learning_rate, firth)
+    max_iter = usual_max_iter if max_iter is None else check_count("max_iter", max_iter, 0)
+    engine = choose_engine(backend, threads)
+    X, y = positional(X, y, formula, data)
+    placement = Placement(backend, threads)
+    if (
+        is_small_and_plain(X, y)
+        and event is weights is weight_type is trials is offset is None
+        and cluster is start is bounds is None
+        and (intercept, multinomial, missing, solver) == (True, False, "raise", "newton")
+        and cov in ("auto", "model", None)
+        and not (l1 or l2 or firth or trace or progress)
+        and (result := small_fit(X, y, tol, max_iter, cov is not None, engine, placement))
+    ):
+        return result
     options = Options(
         intercept,
         event,
@@ -98,20 +138,6 @@ def fit(
         context,
         not (l1 or l2),
     )
-    minimize, usual_max_iter = choose_solver(solver, learning_rate, firth)
-    max_iter = usual_max_iter if max_iter is None else check_count("max_iter", max_iter, 0)
-    engine = choose_engine(backend, threads)
-    X, y = positional(X, y, formula, data)
-    placement = Placement(backend, threads)
-    if (
-        is_small_and_plain(X, y)
-        and event is weights is trials is offset is cluster is start is bounds is None
-        and (intercept, multinomial, missing, solver) == (True, False, "raise", "newton")
-        and cov in ("auto", "model", None)
-        and not (l1 or l2 or firth or trace or progress)
-        and (result := small_fit(X, y, tol, max_iter, cov is not None, engine, placement))
-    ):
-        return result
     with Progress(progress) as bar:
         if is_in_parts(y if isinstance(X, str) else X):
             problem = problem_in_parts(X, y, options, engine, bar, bounds)
@@ -124,9 +150,7 @@ def fit(
         cov = _covariance_kind(cov, method, cluster is not None)
         if firth:
             method.require_weight_type("a Firth fit")
-            if (
-                weight_type == "sampling"
-            ):  # Their scale is arbitrary, so it must not dilute the prior.
+            if weight_type == "sampling":  # Their arbitrary scale must not dilute the prior.
                 minimize = partial(minimize, unit=problem.totals.copies / problem.totals.rows)  # type: ignore[call-arg]
         penalty = problem.penalty
         if l1 or l2:

@@ -13,7 +13,7 @@ from fastlogit.data.dataset import Options, positional, read_dataset
 from fastlogit.data.folds import fold_counts
 from fastlogit.fitting.problem import Problem
 from fastlogit.fitting.walker import Walker
-from fastlogit.inference.predictor import Placement
+from fastlogit.inference.predictor import Placement, reported
 from fastlogit.inference.record import Method
 from fastlogit.progress import Progress
 from fastlogit.results.build import build_fit
@@ -95,19 +95,23 @@ def fit_path(
         scores, chosen = _choice(losses, held_out, grid) if folds else ((), ())
 
         # A path of wide fits is large, so only the chosen ones are kept whole.
-        coef, kept, found = np.zeros(0), {}, []
+        sample, kept, found = problem.rows.sample, {}, []
+        several = sample.family.has_reference
+        coef = np.empty((len(grid), *[sample.equations - 1] * several, len(dataset.encoding.terms)))
         for k, optimum in walker.along(grid, l1_ratio):
+            short += not optimum.converged
+            bar.advance()
+            if k not in chosen and not (optimum.aliased or optimum.boundaries):
+                coef[k] = reported(problem.coefficients(optimum), several)
+                continue
             l1, l2 = float(grid[k] * l1_ratio), float(grid[k] * (1 - l1_ratio))
             weight_type, named = problem.weight_type, dataset.named
             method = Method(
                 engine.name, "newton", l1, l2, False, weight_type, named, options.unnamed
             )
-            fit = build_fit(problem, optimum, method, None, placement)
-            coef = coef if coef.size else np.empty((len(grid), *fit.coef.shape))
-            coef[k], short = fit.coef, short + (not fit.converged)
-            kept |= {k: fit} if k in chosen else {}
+            kept[k] = fit = build_fit(problem, optimum, method, None, placement)
+            coef[k] = fit.coef
             found += [w for w in fit.warnings if not isinstance(w, ConvergenceWarning)]
-            bar.advance()
     if short:
         message = f"{short} of the path's fits did not converge. Raise max_iter, or the penalties."
         found.append(ConvergenceWarning(message))

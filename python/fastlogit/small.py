@@ -8,8 +8,9 @@ import numpy as np
 
 from fastlogit.backends import Engine
 from fastlogit.common import Array
+from fastlogit.data.arrays import READABLE
 from fastlogit.data.encoding import MatrixEncoding
-from fastlogit.data.labels import ZERO_ONE, zero_or_one
+from fastlogit.data.labels import ZERO_ONE
 from fastlogit.fitting.optimum import HUGE_INTERCEPT
 from fastlogit.inference.predictor import Placement, Predictor
 from fastlogit.inference.record import Covariance, Descent, Method, Statistics
@@ -27,7 +28,8 @@ def is_small_and_plain(X: Any, y: Any) -> bool:
         and 0 < X.shape[1] < len(y)
         and X.dtype == np.float64
         and X.flags.aligned
-        and y.dtype.kind in ZERO_ONE
+        and y.dtype in READABLE
+        and y.flags.aligned
     )
 
 
@@ -35,17 +37,13 @@ def small_fit(
     X: Array, y: Array, tol: float, max_iter: int, cov: bool, engine: Engine, placement: Placement
 ) -> Fit | None:
     rows, width = X.shape
-    if (
-        engine.kind != "cpp"
-        or (is_event := zero_or_one(y)) is None
-        or np.count_nonzero(is_event) in (0, rows)
-    ):
-        return None
     core: Any = engine.module
-    found = core.fit_matrix(X, is_event, tol, max_iter, cov, engine.threads)
+    found = (
+        core.fit_matrix(X, y, tol, max_iter, cov, engine.threads) if engine.kind == "cpp" else None
+    )
     if found is None or abs(found[0][0]) > HUGE_INTERCEPT / 2:
         return None
-    coef, root, loss, objectives, seconds, flags, route = found
+    coef, root, loss, objectives, seconds, flags, route, event_bits = found
     null_loss = objectives.item(0) if len(objectives) > 1 else loss
     return Fit(
         ZERO_ONE[y.dtype.kind],
@@ -61,7 +59,7 @@ def small_fit(
             -loss,
             2 * loss,
             2 * null_loss,
-            zlib.crc32(np.packbits(is_event).data),
+            zlib.crc32(event_bits),
         ),
         Method(engine.name, "newton", 0.0, 0.0, False, None, {}, (), tuple(route)),
         Descent(True, objectives / rows, seconds, None),

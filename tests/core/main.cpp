@@ -1,9 +1,7 @@
 // The core against plain Eigen and the standard library. It needs no Python, so it can be
 // cross-compiled, emulated and run under the thread sanitizer.
 #include <fastlogit/fastlogit.hpp>
-#include <fastlogit/model/influence.hpp>
-#include <fastlogit/model/products.hpp>
-#include <fastlogit/solvers/proximal.hpp>
+#include <fastlogit/passes/influence.hpp>
 #include <iostream>
 #include <string>
 
@@ -57,23 +55,27 @@ void sums(const Design& design, const Matrix& X, const std::string& storage) {
   const double loss = -w.dot((y.array() > 0).select(p.array(), 1 - p.array()).log().matrix());
 
   Team team(3);
-  Sweep sweep(design, Scaling::none(design.terms()), team);
+  const Scaling none = Scaling::none(design.terms());
   const Response response{{y.data()}, {w.data()}, {}};
-  Binomial model(sweep, response);
-  const Sums found = model.evaluate(b, {Curvature::exact}, {});
+  Binomial model(design, none, team, response);
+  Sweep& sweep = model.sweep;
+  const Sums found = model.evaluate(b, {Measure::exact}, {});
   expect(std::abs(found.loss / loss - 1) < 1e-12, name + "loss");
   expect(near(found.gradient, gradient), name + "gradient");
   expect(near(found.hessian, hessian), name + "Hessian");
-  expect(near(model.evaluate(b, {Curvature::rough}, {}).hessian, hessian, 1e-5), name + "float32");
-  expect(near(hessian_product(sweep, {curvature.data()}, b), hessian * b), name + "product");
-  expect(near(moments(sweep, {curvature.data()}).row(1).transpose(), hessian.diagonal()),
+  expect(near(model.evaluate(b, {Measure::rough}, {}).hessian, hessian, 1e-5), name + "float32");
+  expect(near(model.curvature(b)->times(b), hessian * b), name + "product");
+  expect(near(model.curvature(b)->moments().row(1).transpose(), hessian.diagonal()),
          name + "diagonal");
 
   Vector forms(A.rows()), two_classes = Vector::Zero(2 * b.size());
   quadratic_forms(sweep, hessian, forms.data());
   expect(near(forms, (A * hessian).cwiseProduct(A).rowwise().sum()), name + "forms");
   two_classes.tail(b.size()) = b;
-  const Sums softmax = Softmax(sweep, response, 2).evaluate(two_classes, {Curvature::exact}, {});
+  Softmax classes(design, none, team, response, 2);
+  expect(near(classes.curvature(two_classes)->times(two_classes).tail(b.size()), hessian * b),
+         name + "softmax product");
+  const Sums softmax = classes.evaluate(two_classes, {Measure::exact}, {});
   expect(near(softmax.gradient.tail(b.size()), gradient) &&
              near(softmax.hessian.bottomRightCorner(b.size(), b.size()), hessian),
          name + "softmax");
@@ -123,29 +125,95 @@ void fits(Index rows, Index columns, double intercept) {
   expect(fit(X, y, options).coef == result.coef, "the same bits on more threads");
 }
 
-void a_lasso_path() {
-  const Matrix X = Matrix::Random(20000, 40), A = with_ones(X);
-  const Vector y = draw(X.leftCols(5).rowwise().sum());
-  Design design;
-  design.rows = X.rows();
-  for (Index j = 0; j < X.cols(); ++j) design.columns.push_back({X.col(j).data()});
-  Team team(3);
-  Sweep sweep(design, Scaling::none(design.terms()), team);
-  Binomial model(sweep, {{y.data()}, {}, {}});
-  const Baseline null = detail::baseline(y, {}, A.cols());
-  Memory memory;
-  for (const double strength : {1000, 100, 10}) {
-    NewtonOptions options;
-    options.l1 = strength * (Vector::Ones(A.cols()) - Vector::Unit(A.cols(), 0));
-    const Objective objective(model, options, null.total_weight);
-    Run run(objective, {});
-    const Vector coef = Proximal(objective, memory).minimize(null, run).coef;
-    const Vector pull = A.transpose() * (y - sigmoid(A * coef));
-    const Vector bounded = pull.cwiseMax(-options.l1).cwiseMin(options.l1);
-    const Vector held =
-        (coef.array() == 0).select(bounded, options.l1.cwiseProduct(coef.cwiseSign()));
-    expect((pull - held).norm() < 0.01, "the lasso at " + std::to_string(strength));
+// The optimality conditions, from each storage.
+void penalties_and_limits(Index rows, Index columns) {
+  const Matrix draws = Matrix::Random(rows, columns);
+  const Matrix X = (draws.array() > 0.3).select(3 * draws, 0), A = with_ones(X);
+  const Vector y = draw(X.leftCols(3).rowwise().sum() - X.middleCols(3, 3).rowwise().sum());
+  const Eigen::SparseMatrix<double> by_column = X.sparseView();
+  const Eigen::SparseMatrix<double, Eigen::RowMajor> by_row = by_column;
+  for (int kind = 1; kind < 8; ++kind) {
+    Options options;
+    options.l1 = kind & 1 ? 1.5 : 0, options.l2 = kind & 2 ? 2 : 0;
+    if (kind == 4 && columns > 100) continue;
+    if (kind & 4)
+      options.lower = Vector::Constant(columns, -0.1),
+      options.upper = Vector::Constant(columns, 0.3);
+    const std::string name = std::to_string(columns) + " columns, kind " + std::to_string(kind);
+    for (const Result& result :
+         {fit(X, y, options), fit(by_column, y, options), fit(by_row, y, options)}) {
+      const Vector p = sigmoid(A * result.coef), gradient = A.transpose() * (p - y);
+      double worst = std::abs(gradient[0]);
+      std::size_t at_limit = 0;
+      for (Index j = 1; j <= columns; ++j) {
+        const double b = result.coef[j], g = gradient[j] + options.l2 * b;
+        const bool top = kind & 4 && b == 0.3, bottom = kind & 4 && b == -0.1;
+        if (!top) worst = std::max(worst, -g - (b < 0 ? -options.l1 : options.l1));
+        if (!bottom) worst = std::max(worst, g + (b > 0 ? options.l1 : -options.l1));
+        at_limit += top || bottom;
+      }
+      expect(result.converged() && worst < 1e-4 * std::sqrt(rows), name + ": optimal");
+      expect(result.at_bound.size() == at_limit && (at_limit > 0) == (kind >= 4),
+             name + ": limits");
+      expect(near(predict_proba(result, by_column), p) && near(predict_proba(result, X), p),
+             name + ": predictions");
+    }
   }
+}
+
+void several_classes() {
+  const Index rows = 3000, classes = 4;
+  const Matrix X = Matrix::Random(rows, 3).array() + 1, noise = Matrix::Random(rows, classes);
+  const Matrix scores = X.rowwise().normalized() * Matrix::Random(3, classes) + 2 * noise;
+  Eigen::VectorXi labels(rows);
+  Matrix Y = Matrix::Zero(rows, classes);
+  for (Index i = 0; i < rows; ++i) scores.row(i).maxCoeff(&labels[i]), Y(i, labels[i]) = 1;
+  for (const bool intercept : {true, false}) {
+    Options options;
+    options.covariance = true, options.intercept = intercept;
+    const Matrix A = intercept ? with_ones(X) : X;
+    const MultinomialResult result = fit_multinomial(X, labels, options);
+    Matrix P(rows, classes), hessian(3 * A.cols(), 3 * A.cols());
+    P << Vector::Ones(rows), (A * result.coef.transpose()).array().exp().matrix();
+    P = P.array().colwise() / P.rowwise().sum().array();
+    for (Index k = 1; k < classes; ++k)
+      for (Index l = 1; l < classes; ++l)
+        hessian.block((k - 1) * A.cols(), (l - 1) * A.cols(), A.cols(), A.cols()) =
+            A.transpose() *
+            (P.col(k).array() * (double(k == l) - P.col(l).array())).matrix().asDiagonal() * A;
+    expect(result.converged() && (A.transpose() * (Y - P)).norm() < 1e-5, "several classes");
+    expect(near(predict_proba(result, X), P), "their probabilities");
+    expect(near(result.covariance(),
+                hessian.llt().solve(Matrix::Identity(hessian.rows(), hessian.rows())), 1e-5),
+           "their errors");
+    options.covariance = false, options.l1 = 20;
+    const Eigen::SparseMatrix<float> sparse = X.cast<float>().sparseView();
+    const Matrix shrunk = predict_proba(fit_multinomial(sparse, labels.cast<float>(), options), X);
+    expect(std::abs((X.transpose() * (Y - shrunk)).cwiseAbs().maxCoeff() - 20) < 0.01,
+           "their lasso");
+  }
+}
+
+void bad_input_throws() {
+  const Matrix X = Matrix::Random(50, 2);
+  const Vector y = draw(X.col(0));
+  const auto throws = [](const char* what, auto call) {
+    try {
+      call();
+    } catch (const std::invalid_argument&) {
+      return expect(true, what);
+    }
+    expect(false, what);
+  };
+  Options crossed, too_few, shifted;
+  crossed.lower = Vector::Ones(2), crossed.upper = Vector::Zero(2), too_few.upper = Vector::Ones(3);
+  shifted.offset = X.col(1);
+  throws("crossed limits", [&] { fit(X, y, crossed); });
+  throws("limits of another length", [&] { fit(X, y, too_few); });
+  throws("labels that are not whole", [&] { fit_multinomial(X, y / 2); });
+  throws("a class without rows", [&] { fit_multinomial(X, 2 * y); });
+  throws("other columns", [&] { predict_proba(fit(X, y), X.leftCols(1)); });
+  throws("a forgotten offset", [&] { predict_proba(fit(X, y, shifted), X); });
 }
 
 void an_exception_ends_the_team() {
@@ -174,7 +242,12 @@ int main() {
   fits(100000, 9, 0);
   fits(100000, 4, -5);
   fits(4000, 200, 0);
-  a_lasso_path();
+  penalties_and_limits(300, 6);
+  penalties_and_limits(20000, 40);
+  penalties_and_limits(60, 900);
+  penalties_and_limits(1200, 1000);
+  several_classes();
+  bad_input_throws();
   an_exception_ends_the_team();
   std::cout << checks << " checks, " << failures << " failed\n";
   return failures > 0;

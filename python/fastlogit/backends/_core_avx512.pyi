@@ -1,1 +1,1 @@
-from fastlogit.backends._core_baseline import *
+from fastlogit.backends._core_baseline import *  # noqa: F403

@@ -8,7 +8,8 @@ import numpy as np
 
 from fastlogit.common import Array, plain
 
-_READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
+IF_MISSING = ". Fill it in, or leave the row out, as fastlogit.fit does with missing='drop'"
+READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
 
 
 class NoRows(ValueError):
@@ -53,7 +54,7 @@ def as_array(values: Any, name: str) -> Array:
 def as_numbers(values: Any, name: str) -> Array:
     """In a type and layout that the kernels can read."""
     array = as_array(values, name)
-    if array.dtype in _READABLE and array.flags.aligned:
+    if array.dtype in READABLE and array.flags.aligned:
         return array
     if array.dtype.kind not in "biufOUST":
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlogit.common import Array, listing, plain
-from fastlogit.data.arrays import BadRow, as_numbers, if_any
+from fastlogit.data.arrays import IF_MISSING, BadRow, as_numbers, if_any
 
 
 class Declared(IntEnum):
@@ -51,8 +51,7 @@ class Column(NamedTuple):
 
     def require_complete(self) -> None:
         if (absent := self.absent()) is not None:
-            remedy = ". Fill it in, or leave the row out, as fastlogit.fit does with missing='drop'"
-            raise BadRow(f"{self.name} has a missing value in", int(absent.argmax()), remedy)
+            raise BadRow(f"{self.name} has a missing value in", int(absent.argmax()), IF_MISSING)
 
     def take(self, rows: Array | slice) -> Column:
         gaps = None if self.gaps is None else if_any(self.gaps[rows])

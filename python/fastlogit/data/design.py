@@ -11,7 +11,7 @@ import numpy as np
 lazy from scipy.sparse import csr_array
 
 from fastlogit.common import Array
-from fastlogit.data.arrays import BadRow
+from fastlogit.data.arrays import IF_MISSING, BadRow
 
 # The Hessian of this many terms takes 0.8 GB, and a fit holds several.
 MOST_TERMS = 10_000
@@ -164,8 +164,7 @@ class Design(NamedTuple):
                 first = rows.argmin()
                 kind = "a missing value (NaN)" if np.isnan(values[first]) else "an infinite value"
                 fault = f"X has {kind} in column {term_in[slots[first]]!r},"
-                remedy = ". Fill it in, or leave the row out, as fastlogit.fit does with missing='drop'"
-                raise BadRow(fault, start + rows[first], remedy * bool(np.isnan(values[first])))
+                raise BadRow(fault, start + rows[first], IF_MISSING * bool(np.isnan(values[first])))
 
     def _non_finite(self) -> tuple[Array, Array, Array]:
         """The row, slot and value of each such entry."""

@@ -4,9 +4,8 @@ A fit never scans a large X, so this looks at some thousands of its rows. `margi
 the rows that it is given too.
 """
 
+import itertools
 from collections.abc import Iterable
-
-import numpy as np
 
 from fastlogit.common import Array
 from fastlogit.data.columns import Column, Scattered
@@ -41,11 +40,10 @@ def is_flag(column: Column | Scattered, most_rows: int | None = None) -> bool:
 
 
 def _of_matrix(matrix: Array) -> tuple[int, ...]:
-    first = matrix[:2]
-    if not (possible := np.flatnonzero(((first == 0) | (first == 1)).all(axis=0))).size:
+    if not (possible := [j for j, value in enumerate(matrix[0].tolist()) if value in (0, 1)]):
         return ()
     sample = matrix[:: _stride(len(matrix), _ROWS)].T[possible]
-    return tuple(possible[((sample == 0) | (sample == 1)).all(axis=1)].tolist())
+    return tuple(itertools.compress(possible, (sample == (sample != 0)).all(axis=1).tolist()))
 
 
 def _stride(rows: int, most: int | None) -> int:

@@ -107,7 +107,8 @@ class Basis:
 
 class ClassBasis(Basis):
     """Where some classes are ruled out for some rows, a term may be free in one equation and not in
-    another. `ties` holds those null vectors, over all the equations and in the coordinates of `rows`."""
+    another. `ties` holds those null vectors, over all the equations and in the coordinates of
+    `rows`."""
 
     ties: dict[int, Array]
 

@@ -54,14 +54,12 @@ class Limits(NamedTuple):
         low[sample.design.slots], high[sample.design.slots] = self
         return low * sample.scaling[1], high * sample.scaling[1]
 
-    def exactly(self, coef: Array, optimum: Optimum, sample: Part) -> tuple[Array, Array]:
-        """The coefficients without the rounding of their change of units, and the positions of those
-        that press on a limit."""
-        slots, (lower, upper) = sample.design.slots, self.standard(sample)
-        for limit, standard in (self.low, lower), (self.high, upper):
-            coef = np.where((optimum.coef == standard)[slots], limit, coef)
-        pressing = np.isin(np.arange(sample.size)[slots], optimum.at_bound)
-        return coef if optimum.boundaries else coef.clip(*self), np.flatnonzero(pressing)
+    def exactly(self, coef: Array, optimum: Optimum, sample: Part) -> Array:
+        """The user's coefficients without the rounding of their change of units."""
+        for limit, standard in zip(self, self.standard(sample), strict=True):
+            coef = np.where((optimum.coef == standard)[sample.design.slots], limit, coef)
+        # The finite part of a separated term may lie anywhere.
+        return coef if optimum.boundaries else coef.clip(*self)
 
 
 def _terms_named(name: object, encoding: Encoding) -> list[str]:

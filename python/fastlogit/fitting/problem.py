@@ -40,8 +40,8 @@ class Problem:
         part = Part(data.design, data.outcome, engine, scaling)
         if bounds is not None and part.family.has_reference:
             raise ValueError(
-                "bounds do not apply with multinomial=True: what they allowed would depend on which "
-                "class is the reference"
+                "bounds do not apply with multinomial=True: what they allowed would depend on "
+                "which class is the reference"
             )
         self.limits, self._bounds = (
             None if bounds is None else Limits.of(bounds, data.encoding),
@@ -65,9 +65,8 @@ class Problem:
             weight_kind(weight_type, self.totals, has_trials) if data.weighted else None
         )
         # The limits and the held coefficients, to which any strengths are added.
-        self.penalty = Penalty(
-            None, None, *(self.limits.standard(part) if self.limits else (None, None)), part.held()
-        )
+        lower, upper = self.limits.standard(part) if self.limits else (None, None)
+        self.penalty = Penalty(None, None, lower, upper, part.held())
         self.size = part.size - len(self.penalty.held)  # Coefficients to estimate.
         if self.size == 0:
             raise ValueError("the model has no terms: X has no columns and there is no intercept")
@@ -116,6 +115,14 @@ class Problem:
             floor = 0 if penalty.shared or penalty.has_kinks else 1e-11
             settings = settings._replace(pivot_floor=floor, suspect_below=0)
         return self._optimum(solver, self.rows, self.baseline, settings, first)
+
+    def coefficients(self, optimum: Optimum) -> Array:
+        """Finite, by term and in the user's units. With several equations, a row for each."""
+        sample = self.rows.sample
+        coef = sample.to_user(optimum.coef)
+        if self.limits:
+            return self.limits.exactly(coef, optimum, sample)
+        return coef.reshape(sample.equations, -1) if sample.family.has_reference else coef
 
     def free_fit(self, factors: Array) -> Array:
         """The optimum with every penalised term as near zero as its limits allow. No penalty can

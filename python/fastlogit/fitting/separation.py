@@ -2,8 +2,8 @@
 
 Along it the likelihood rises for ever, and Newton's step comes to point that way. Rows that the
 step moves far are set aside. The others' null space holds the candidates, and a pass over the rows
-proves one right or wrong. With several classes, read "contest" for "row": a row may be certain not to
-be of one class, and undecided among the others.
+proves one right or wrong. With several classes, read "contest" for "row": a row may be certain not
+to be of one class, and undecided among the others.
 """
 
 from collections.abc import Callable

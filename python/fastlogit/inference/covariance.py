@@ -49,8 +49,8 @@ def estimate_covariance(
     ):
         if kind != "model" and not _inflation(hessian, model) < 1e12:
             raise ValueError(
-                "X has values so far from the rest that robust errors would be lost in rounding. If "
-                "they are codes for missing values, replace them; otherwise use cov='model'"
+                "X has values so far from the rest that robust errors would be lost in rounding. "
+                "If they are codes for missing values, replace them; otherwise use cov='model'"
             )
         model = _root_beside_outliers(problem, optimum)
     if kind == "model":

@@ -42,7 +42,7 @@ class Predictor:
     undetermined: Boundary | None = None
     offset: str | bool = False  # The column that holds it, or whether one must be given.
     drops_missing: bool = False
-    placement: Placement = Placement()
+    placement: Placement = Placement()  # noqa: RUF009
 
     @property
     def may_give_nan(self) -> bool:

@@ -41,7 +41,8 @@ class Softmax:
         return Curvature(times, (p * (1 - p)).T * part.weights)
 
     def least_squares(self, part: Part, coef: Array) -> tuple[Array, Array]:
-        """The Hessian is a sum over pairs of classes, and the gradient over those with the label."""
+        """The Hessian is a sum over pairs of classes, and the gradient over those with the
+        label."""
         p, y, X = self.probabilities(part, coef).T, part.outcome.y, part.matrix()
         unit, blocks, residuals = np.eye(self.equations), [], []
         for k, m in itertools.combinations(range(self.equations), 2):

@@ -20,8 +20,8 @@ from fastlogit.data.outcome import totals
 from fastlogit.data.sparse import better_dense, with_dense
 from fastlogit.fitting.problem import Problem
 from fastlogit.model.evaluator import Known, Part, add
-from fastlogit.parts.sources import Chunk, Source, source_of
 from fastlogit.parts.first_pass import FirstPass
+from fastlogit.parts.sources import Chunk, Source, source_of
 from fastlogit.progress import Progress
 from fastlogit.solvers.minimize import minimize, sample_start
 from fastlogit.solvers.objective import Objective

@@ -1,5 +1,7 @@
 """From an optimum to a `Fit`."""
 
+import itertools
+
 import numpy as np
 
 from fastlogit.data.outcome import UNSTATED
@@ -25,14 +27,12 @@ def build_fit(
     loss = optimum.solution.loss
     ordinary = converged and not optimum.aliased and not optimum.boundaries
     found = Diagnosis() if ordinary else diagnose(optimum, data.encoding.terms)
-    coef = to_user(optimum.coef)
-    covariance = None
-    if several := problem.rows.sample.family.has_reference:
-        coef = coef.reshape(problem.rows.sample.equations, -1)
-    at_bound = None
+    coef, covariance, at_bound = problem.coefficients(optimum), None, None
+    several = coef.ndim == 2
     if problem.limits:
-        coef, places = problem.limits.exactly(coef, optimum, problem.rows.sample)
-        at_bound = tuple(data.encoding.terms[j] for j in places)
+        design = problem.data.design
+        pressing = np.isin(np.arange(design.size)[design.slots], optimum.at_bound)
+        at_bound = tuple(itertools.compress(data.encoding.terms, pressing))
     method = Method(*method[:-2], tuple(optimum.solution.route), at_bound)
     rank = (
         problem.size

@@ -28,7 +28,7 @@ _SHORT_OF_OPTIMUM = {
 
 class Diagnosis(NamedTuple):
     aliased: tuple[str, ...] = ()
-    separated: dict[str, Any] = {}
+    separated: dict[str, Any] = {}  # noqa: RUF012
     boundaries: tuple[Boundary, ...] = ()
     warnings: tuple[FitWarning, ...] = ()
 
@@ -52,11 +52,12 @@ def diagnose(optimum: Optimum, terms: tuple[str, ...]) -> Diagnosis:
             )
         )
     if separated:
+        remedies = "an l2 penalty" if sample.equations > 1 else "firth=True or an l2 penalty"
         warnings.append(
             SeparationWarning(
                 f"The classes are separated, so these terms have no finite estimate: "
                 f"{listing(separated, 20)}. Other terms and predictions are those of the limit "
-                f"fit. For finite estimates use {'firth=True or ' * (sample.equations == 1)}an l2 penalty."
+                f"fit. For finite estimates use {remedies}."
             )
         )
     if stop != Stop.CONVERGED:

@@ -6,6 +6,7 @@ and mostly a close one.
 """
 
 import math
+import operator
 from collections import deque
 from functools import partial
 
@@ -23,6 +24,8 @@ from fastlogit.solvers.steps.exact import Exact
 from fastlogit.solvers.task import Baseline, Run, Settings, Solution, Stop
 
 _SLOW = 12  # Iterations. By then, the bound is known to be a poor one.
+# A variance of a row's log-odds. In thousands of small fits, second maxima came only above 20.
+_VAGUE = 4
 _MOST_PAIRED = 1000  # Rows, of the highest leverage.
 
 
@@ -69,7 +72,7 @@ class FirthObjective(Objective):
                 np.column_stack([leverage[rows], weights[rows], p[rows], part.take(rows).matrix()])
             ]
 
-        found = np.vstack(self.rows.total(influential, list.__add__))
+        found = np.vstack(self.rows.total(influential, operator.iadd))
         found = found[np.argsort(-found[:, 0])[:_MOST_PAIRED]]
         (_, weights, p), X = found.T[:3], found[:, 3:]
         X[:, list(self.penalty.held)] = 0
@@ -95,7 +98,8 @@ def _prior_sums(
 
 
 class _Corrected(Exact):
-    """Newton's step from the bound, with BFGS updates or, where those are slow, the true Hessian."""
+    """Newton's step from the bound, with BFGS updates or, where those are slow, the true
+    Hessian."""
 
     objective: FirthObjective
 
@@ -144,7 +148,7 @@ def firth(rows: Evaluator, baseline: Baseline, settings: Settings, unit: float =
         best = descent_from(start)
         failed = best.stop not in (Stop.CONVERGED, Stop.ITERATIONS)
         # Where the data leave some row's log-odds vague, the prior can make a second maximum.
-        if start.any() and (failed or objective.vaguest > 0.5):
+        if start.any() and (failed or objective.vaguest > _VAGUE):
             other = descent_from(0 * start)
             better = other.stop == Stop.CONVERGED and other.loss < best.loss - 1e-9 * abs(best.loss)
             best = other if failed or better else best

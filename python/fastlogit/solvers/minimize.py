@@ -40,7 +40,8 @@ def new_memory(rows: Evaluator) -> Any:
 
 
 def needs_hessian(rows: Evaluator, penalty: Penalty) -> bool:
-    """Only a penalty makes it safe to do without, and only in memory are the passes cheap enough."""
+    """Only a penalty makes it safe to do without, and only in memory are the passes cheap
+    enough."""
     return not (penalty.shrinks and rows.sample is rows and np.ndim(penalty.l2) < 2)
 
 

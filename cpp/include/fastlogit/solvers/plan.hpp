@@ -129,7 +129,10 @@ inline Plan plan(const Shape& shape, const Penalty& penalty, Occasion occasion) 
     // With more rows, the Hessians of their space cost more than the passes that they save.
     const bool few_rows = shape.rows * shape.equations <= std::min<Index>(1500, shape.terms / 4);
     if (smooth && few_rows && shape.dense == shape.terms) stages.push_back({Way::row_space});
-    stages.push_back(smooth ? limited_memory : Stage{Way::working_set, double(affordable)});
+    const bool is_lasso = penalty.l1.size();
+    if (is_lasso) stages.push_back({Way::working_set, double(affordable)});
+    // With fewer rows, a lasso's terms are too near to collinear for L-BFGS.
+    if (!is_lasso || shape.rows > 2 * shape.terms) stages.push_back(limited_memory);
     // After a step of a hundred products, the problem is hard and a larger Hessian pays after all.
     stages.push_back({Way::conjugate, 100});
     if (!smooth) stages.push_back({Way::working_set, cost::largest_factored});
@@ -145,8 +148,8 @@ inline Plan plan(const Shape& shape, const Penalty& penalty, Occasion occasion) 
   // L-BFGS takes about 25 steps. On a path an old Hessian is nearly free, unless it is so large
   // beside the rows that factoring it at every step is not.
   const bool keeps_hessian = occasion == Occasion::on_path && shape.equations == 1;
-  const bool first_order =
-      smooth && may_iterate && !keeps_hessian && size > 100 && cost::newton_in_steps(shape) > 25;
+  const bool first_order = !penalty.l1.size() && may_iterate && !keeps_hessian && size > 100 &&
+                           cost::newton_in_steps(shape) > 25;
   plan.starts_from_sample = large && !first_order;
   if (first_order) stages.push_back(limited_memory);
   const bool reuses = !smooth || (occasion == Occasion::on_path && !first_order);

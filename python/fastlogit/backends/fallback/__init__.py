@@ -49,7 +49,8 @@ class Kernel:
         cost = equations * self._row_width * (1 + hessian * equations * self._row_width / 16)
         kernel = softmax.evaluate if outcome.classes else passes.evaluate
         shape = 2 + hessian * len(coef), len(coef)
-        offsets = outcome.offset.T if np.ndim(outcome.offset) == 2 else [outcome.offset]  # type: ignore[union-attr]
+        offset = outcome.offset  # With several classes, it has a column for each.
+        offsets = [offset] if offset is None or offset.ndim == 1 else list(offset.T)
         columns = _columns(outcome.y, outcome.weights, *offsets)
         sums = self._sum(kernel, shape, columns, np.array(coef, float), cost=cost)
         return float(sums[0, 0]), sums[1].copy(), sums[2:] + sums[2:].T if hessian else None

@@ -14,6 +14,8 @@ from fastlogit.solvers.loop import Proposal, Step
 from fastlogit.solvers.objective import Objective, Point
 from fastlogit.solvers.task import Run
 
+type Linear = Callable[[Array], Array]
+
 _MOST_WHITENED = 200  # Dense terms, which tend to be the nearly collinear ones.
 _MANY_STEPS, _MANY_PRODUCTS, _MOST_PRODUCTS = 20, 100, 1000
 
@@ -53,7 +55,8 @@ class Conjugate(Step):
         free = (pull != 0) | ~penalty.at_kink(point.coef)
         free[list(penalty.held)] = False
         low, high, _ = penalty.piece(point.coef, -pull)
-        self._steps, self._products, step = self._steps + 1, 0, np.zeros(len(pull))
+        self._steps, self._products = self._steps + 1, 0
+        step, left = np.zeros(len(pull)), pull  # The model's gradient at the end of the step.
 
         def times(v: Array) -> Array:
             self._products += 1
@@ -62,31 +65,30 @@ class Conjugate(Step):
         # Solve only as well as the quadratic model deserves, and no better than `tol` needs.
         accuracy = min(max(math.sqrt(size), 0.3 * tol / (bound or 1)), 0.25)
         for _ in range(4):
-            to_white, from_white = self._root(curvature, of_data.ravel() + damping, free)
-            operator = LinearOperator(
-                (len(pull),) * 2, lambda v: to_white(times(from_white(v))), dtype=float
-            )
-            goal = -to_white(pull + times(step) if step.any() else pull)
-            wanted = step + from_white(cg(operator, goal, rtol=accuracy, maxiter=_MOST_PRODUCTS)[0])
-            step = wanted.clip(low - point.coef, high - point.coef)
-            if (step == wanted).all():
+            root = self._root(curvature, of_data.ravel() + damping, free)
+            onward = _solve(times, -left, accuracy, *root)
+            # Stopping many at their kinks can undo the gain. A shorter way stops fewer.
+            for length in 0.25 ** np.arange(16):
+                trial = (wanted := step + length * onward).clip(low - point.coef, high - point.coef)
+                if trial @ (pull + (slope := pull + times(trial))) <= step @ (pull + left):
+                    step, left, free = trial, slope, free & (trial == wanted)
+                    break
+            if length == 1 and (trial == wanted).all():
                 break
-            free &= step == wanted  # The others then adjust to those that were stopped.
         if not pull @ step < 0:
             step = (-pull / diagonal).clip(low - point.coef, high - point.coef)
         self._last_decrement = objective.decrement(-pull @ step)
         return Proposal(step, self._last_decrement)
 
     def _sure_curvature(self, of_data: Array) -> Array:
-        """Iterative steps are slow to notice terms that are nearly collinear, which leaves them only
-        the penalty's curvature. And what exceeds the intercept's may come from an outlying row."""
+        """Iterative steps are slow to notice terms that are nearly collinear, which leaves them
+        only the penalty's curvature. And what exceeds the intercept's may come from an outlying
+        row."""
         trusted = np.where(np.arange(of_data.shape[1]) < self._whitened, 1, 1e-8) * of_data
         least = np.maximum(np.minimum(trusted, of_data[:, :1]), 1e-16 * of_data)
         return np.maximum(least.ravel(), self._ridge)
 
-    def _root(
-        self, curvature: Curvature, diagonal: Array, free: Array
-    ) -> tuple[Callable[[Array], Array], ...]:
+    def _root(self, curvature: Curvature, diagonal: Array, free: Array) -> tuple[Linear, Linear]:
         """R' and R, where R' H R is about the identity on the free coefficients."""
         part, level = self.objective.rows.sample, self.objective.penalty.level
         scale, blocks = free / np.sqrt(diagonal), []
@@ -109,3 +111,12 @@ class Conjugate(Step):
             return level(scale * step)
 
         return to_white, from_white
+
+
+def _solve(
+    times: Linear, goal: Array, accuracy: float, to_white: Linear, from_white: Linear
+) -> Array:
+    whitened = LinearOperator(
+        (len(goal),) * 2, lambda v: to_white(times(from_white(v))), dtype=float
+    )
+    return from_white(cg(whitened, to_white(goal), rtol=accuracy, maxiter=_MOST_PRODUCTS)[0])

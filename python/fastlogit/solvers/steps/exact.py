@@ -14,7 +14,8 @@ from fastlogit.solvers.task import Run, Stop
 
 
 def is_lopsided(diagonal: Array) -> bool:
-    """Whether a term's curvature is so far above the intercept's that outlying rows may supply it."""
+    """Whether a term's curvature is so far above the intercept's that outlying rows may supply
+    it."""
     return bool(diagonal.max() > 1e6 * diagonal[0])
 
 
@@ -56,8 +57,8 @@ class Exact(Step):
             step, squared, _ = model.minimum(point, penalty)
 
         decrement, move = objective.decrement(squared), objective.move_bound(step)
-        # A step that moves no row by more than a small u leaves u / 2 of the decrement. Where passes
-        # are dear, that spares the one that would confirm it.
+        # A step that moves no row by more than a small u leaves u / 2 of the decrement. Where
+        # passes are dear, that spares the one that would confirm it.
         left = decrement * move / 2
         if regular and not settings.want_hessian and move < 0.02 and left <= settings.tol / 50:
             return Proposal(step, decrement, left, settled=True)

@@ -88,6 +88,7 @@ class Quadratic(NamedTuple):
 
 
 def _triangle(*blocks: Array) -> Array:
-    """R of the blocks' QR factorisation. Large rows go first, so that small ones keep their digits."""
+    """R of the blocks' QR factorisation. Large rows go first, so that small ones keep their
+    digits."""
     rows = np.vstack(blocks)
     return np.linalg.qr(rows[np.argsort(-np.abs(rows[:, :-1]).max(axis=1))], "r")

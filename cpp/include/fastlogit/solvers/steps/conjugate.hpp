@@ -30,8 +30,7 @@ class Conjugate : public Step {
     Vector step = newton_step(point, pull);
     if (!(pull.dot(step) < 0)) {
       step = -pull.cwiseQuotient(preconditioner_->diagonal);
-      Vector free = movable(objective);
-      stop_at_kinks(point, pull, step, free);
+      stop_at_kinks(penalty, point.coef, pull, step, [](Index, double) {});
     }
     curvature_.reset();
     last_decrement_ = objective.decrement(-pull.dot(step));
@@ -46,9 +45,8 @@ class Conjugate : public Step {
 
   Vector newton_step(const Point& point, const Vector& pull) {
     const Penalty& penalty = objective.penalty;
-    Vector free = movable(objective), step = Vector::Zero(pull.size()), left = pull;
-    for (Index j = 0; j < free.size(); ++j)
-      if (pull[j] == 0 && penalty.at_kink(j, point.coef[j])) free[j] = 0;
+    Vector free = moving(objective, point.coef, pull), step = Vector::Zero(pull.size()),
+           left = pull;
     const double size = preconditioner_->decrement(pull);
     // Under a lasso there may be more free terms than the rows can tell apart.
     const double damping = penalty.l1.size() ? std::min(size, 0.1) : 0;
@@ -60,25 +58,23 @@ class Conjugate : public Step {
       preconditioner_->restrict_to(free);
       Vector goal = -preconditioner_->to_white(left);
       if (round == 1) enough = std::min(std::max(std::sqrt(size), needed), 0.25) * goal.norm();
-      step += preconditioner_->from_white(solve(std::move(goal), damping, enough));
-      // The others then adjust to those that were stopped.
-      if (!stop_at_kinks(point, pull, step, free) || round == most_rounds) return step;
-      left = pull + hessian_times(step);
+      const Vector onward = preconditioner_->from_white(solve(std::move(goal), damping, enough));
+      // Stopping many at once can undo the gain, above all along a direction that changes no row.
+      // A shorter way stops fewer. The others then adjust to those that were stopped.
+      for (double length = 1;; length /= 4) {
+        Vector trial = step + length * onward, still_free = free;
+        stop_at_kinks(penalty, point.coef, pull, trial,
+                      [&](Index j, double) { still_free[j] = 0; });
+        if (length == 1 && still_free == free) return trial;
+        Vector slope = pull + hessian_times(trial);
+        if (trial.dot(pull + slope) <= step.dot(pull + left)) {
+          step = std::move(trial), left = std::move(slope), free = std::move(still_free);
+          break;
+        }
+        if (length < 1e-9) return step;
+      }
+      if (round == most_rounds) return step;
     }
-  }
-
-  // Says whether any coefficient would have left its piece.
-  bool stop_at_kinks(const Point& point, const Vector& pull, Vector& step, Vector& free) const {
-    bool any = false;
-    for (Index j = 0; objective.penalty.has_kinks() && j < step.size(); ++j) {
-      if (step[j] == 0) continue;
-      const double b = point.coef[j];
-      const Piece piece = objective.penalty.piece(j, b, -pull[j]);
-      if (const double inside = std::clamp(step[j], piece.low - b, piece.high - b);
-          inside != step[j])
-        step[j] = inside, free[j] = 0, any = true;
-    }
-    return any;
   }
 
   Vector hessian_times(const Vector& v) {

@@ -1,6 +1,8 @@
-// Preconditioned L-BFGS: the fast route where Hessians are dear and the penalty, if any, is smooth.
-// Unlike conjugate gradients it does not start afresh at each Newton step, and so takes about half
-// the passes. It hands over when a tenfold cut in the decrement takes more than `patience` steps.
+// Preconditioned L-BFGS: the fast route where Hessians are dear .
+// Under a penalty with kinks it moves only the coefficients that are off them or want to be, and
+// whitens none, since that would mix them. Unlike conjugate gradients it does not start afresh at
+// each Newton step, and so takes about half the passes. It hands over when a tenfold cut in the
+// decrement takes more than `patience` steps.
 #pragma once
 
 #include "fastlogit/solvers/steps/preconditioner.hpp"
@@ -13,7 +15,8 @@ class LimitedMemory : public Step {
   LimitedMemory(const Objective& objective, double patience, Lead& lead)
       : Step(objective),
         patience_(patience),
-        price_(cost::whitening_in_steps(objective.shape)),
+        price_(objective.penalty.has_kinks() ? simd::infinity
+                                             : cost::whitening_in_steps(objective.shape)),
         whiten_(price_ < 5),
         lead_(lead) {}
 
@@ -28,19 +31,33 @@ class LimitedMemory : public Step {
     const bool afresh = !preconditioner_ || slow || point.value < first_value_ / 4;
     if (afresh && !precondition(point)) return retire();
 
-    white_step_ = -secants_.solve(white_gradient_, [&](Vector& x) { x *= secants_.scale(); });
-    const double decrement = objective.decrement(-white_gradient_.dot(white_step_));
+    const Penalty& penalty = objective.penalty;
+    const bool kinked = penalty.has_kinks();
+    const Vector subgradient = kinked ? penalty.subgradient(point.coef, point.gradient) : Vector{};
+    const Vector& pull = kinked ? subgradient : point.gradient;
+    Vector white_pull = kinked ? preconditioner_->to_white(pull) : white_gradient_;
+    if (kinked) {
+      const Vector free = moving(objective, point.coef, pull);
+      secants_.restrict_to(free);
+      white_pull.array() *= free.array();
+    }
+    white_step_ = -secants_.solve(white_pull, [&](Vector& x) { x *= secants_.scale(); });
+    const double decrement = objective.decrement(-white_pull.dot(white_step_));
     // That is only an estimate. A ridge bounds the true decrement. Without one, only a Hessian can
     // rule out collinear and separated terms, and the margin lets a single one do it.
     const double tol = objective.settings.tol;
     if (objective.penalty.shrinks() && decrement <= tol)
-      if (const double bound = preconditioner_->bound(point.gradient, false); bound <= tol)
+      if (const double bound = preconditioner_->bound(pull, false); bound <= tol)
         return stay(point, bound);
     if (!objective.penalty.shrinks() && decrement <= tol / 30) {
       lead_.near_optimum = true;
       return retire();
     }
-    Proposal proposal{preconditioner_->from_white(white_step_), decrement};
+    Vector step = preconditioner_->scaled(white_step_);
+    stop_at_kinks(penalty, point.coef, pull, step,
+                  [&](Index j, double share) { white_step_[j] *= share; });
+    Proposal proposal{preconditioner_->centred(std::move(step))};
+    if (!(objective.slope(point, proposal.step) < 0)) return retire();
     proposal.counts = decades_.ends_one(decrement);
     steps_ = proposal.counts ? 1 : steps_ + 1;
     return proposal;

@@ -77,10 +77,17 @@ class Preconditioner {
   }
 
   // R v
-  Vector from_white(Vector v) const {
+  Vector from_white(Vector v) const { return centred(scaled(std::move(v))); }
+
+  // Its two halves. The second changes only the intercepts, unless it levels.
+  Vector scaled(Vector v) const {
     for (std::size_t k = 0; k < blocks_.size(); ++k)
       v.segment(k * terms_, whitened_) = blocks_[k].from_white(v.segment(k * terms_, whitened_));
     v.array() *= scale_.array();
+    return v;
+  }
+
+  Vector centred(Vector v) const {
     for (Index first = 0; first < v.size(); first += terms_)
       v[first] -= means_.segment(first, terms_).dot(v.segment(first, terms_));
     objective_.penalty.level(v);
@@ -110,11 +117,32 @@ class Preconditioner {
   std::vector<Cholesky> blocks_;
 };
 
-// 1 for each coefficient that may move, and 0 for the others.
+// 1 for each coefficient that is not held, and 0 for the others.
 inline Vector movable(const Objective& objective) {
   Vector free = Vector::Ones(objective.shape.size());
   for (const Index j : objective.penalty.held) free[j] = 0;
   return free;
+}
+
+// The same, with 0 also for those at rest on a kink. `pull` is the subgradient.
+inline Vector moving(const Objective& objective, const Vector& coef, const Vector& pull) {
+  Vector free = movable(objective);
+  for (Index j = 0; j < free.size(); ++j)
+    if (pull[j] == 0 && objective.penalty.at_kink(j, coef[j])) free[j] = 0;
+  return free;
+}
+
+// Shortens each entry of the step that would leave its smooth piece, and tells `stopped` of it with
+// the share that is left.
+template <class Stopped>
+void stop_at_kinks(const Penalty& penalty, const Vector& coef, const Vector& pull, Vector& step,
+                   Stopped stopped) {
+  for (Index j = 0; penalty.has_kinks() && j < step.size(); ++j) {
+    if (step[j] == 0) continue;
+    const Piece piece = penalty.piece(j, coef[j], -pull[j]);
+    const double inside = std::clamp(step[j], piece.low - coef[j], piece.high - coef[j]);
+    if (inside != step[j]) stopped(j, inside / step[j]), step[j] = inside;
+  }
 }
 
 }  // namespace fastlogit

@@ -36,17 +36,19 @@ class Reused : public Step {
   }
 
   Measure first_measure() override {
+    if (lead_.near_optimum)
+      return {objective.settings.want_hessian ? Measure::exact : Measure::rough,
+              objective.settings.want_hessian ? 1 : cost::confirming_stride(objective.shape)};
     if (lead_.sample) choose_widest(lead_.sample->sums);
     return rough(0.01);
   }
 
   std::optional<Proposal> propose(Point& point) override {
     const double tol = objective.settings.tol;
+    if (!kept_.matrix.size() && !point.measured.kind)
+      point = objective.at(point.coef, first_measure());
+    if (point.measured.kind == Measure::rough) adopt(point);
     const bool is_exact = point.measured.kind == Measure::exact;
-    if (!kept_.matrix.size() && !is_exact) {
-      if (!point.measured.kind) point = objective.at(point.coef, first_measure());
-      adopt(point);
-    }
     Minimum minimum =
         Quadratic::minimum(objective, point, is_exact ? point.sums.hessian : kept_.matrix);
     if (!(minimum.least_pivot > rough_pivot_floor)) return fail();

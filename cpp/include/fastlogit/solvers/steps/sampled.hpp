@@ -18,7 +18,7 @@ struct Lead {
 
 class Sampled : public Step {
  public:
-  Sampled(const Objective& objective, const Lead& lead)
+  Sampled(const Objective& objective, Lead& lead)
       : Step(objective), lead_(lead), factor_(objective.evaluator.team) {}
 
   const char* name() const override { return "sampled Newton"; }
@@ -83,11 +83,11 @@ class Sampled : public Step {
     return lead_.sample ? adopt(*lead_.sample, 0) : adopt(point, point.measured.stride);
   }
 
-  bool adopt(const Point& point, Index stride) {
+  bool adopt(Point& point, Index stride) {
     anchor_ = point.coef, share_ = point.sums.share, stride_ = stride;
     curvature_ = point.sums.curvature, level_ = 1, drift_ = 0;
     secants_.clear();
-    const Matrix hessian = objective.hessian(point.sums.hessian);
+    const Matrix hessian = objective.hessian(std::exchange(point.sums.hessian, {}));
     if (!widest_) widest_ = cost::widest_stride(objective.shape, hessian, curvature_);
     return factor_.factor(hessian, rough_pivot_floor);
   }
@@ -143,7 +143,7 @@ class Sampled : public Step {
     return drifted || (slow && secants_.count() > 0);
   }
 
-  const Lead& lead_;
+  Lead& lead_;
   Cholesky factor_;
   Secants secants_{100};
   Decades decades_;

@@ -1,7 +1,8 @@
 // BFGS updates, kept as the steps and the changes in the gradient that they made.
 #pragma once
 
-#include <deque>
+#include <algorithm>
+#include <vector>
 
 #include "fastlogit/math/simd.hpp"
 
@@ -17,8 +18,18 @@ class Secants {
   void add(Vector step, Vector change) {
     const double curvature = step.dot(change);
     if (!(curvature > 0)) return;
-    if (pairs_.size() == most_) pairs_.pop_front();
+    if (pairs_.size() == most_) pairs_.erase(pairs_.begin());
     pairs_.push_back({std::move(step), std::move(change), curvature});
+  }
+
+  // Forgets what they say of the coefficients whose entry in `free` is 0.
+  void restrict_to(const Vector& free) {
+    for (Pair& pair : pairs_) {
+      pair.step.array() *= free.array(), pair.change.array() *= free.array();
+      pair.curvature = pair.step.dot(pair.change);
+    }
+    const auto useless = [](const Pair& pair) { return !(pair.curvature > 0); };
+    pairs_.erase(std::remove_if(pairs_.begin(), pairs_.end(), useless), pairs_.end());
   }
 
   // The inverse of the curvature that the last step met.
@@ -47,7 +58,7 @@ class Secants {
   };
 
   const std::size_t most_;
-  std::deque<Pair> pairs_;
+  std::vector<Pair> pairs_;
 };
 
 }  // namespace fastlogit
