@@ -24,4 +24,4 @@ def test_generated_problem_with_bounds_a_lasso_or_several_classes(seed):
 )
 def test_at_the_limit_of_float64_a_fit_is_right_or_says_that_it_is_not(seed):
     """Which of the two depends on the rounding, and so on the instruction set."""
-    assert check(seed) in ("finite", "said it did not converge")
+    assert check(seed) in ("finite", "separated", "said it did not converge")

@@ -96,7 +96,7 @@ def test_a_dataset_of_xarray_held_by_dask():
 
 @pytest.mark.parametrize("kind", ["labels", "trials", "weights", "shares"])
 def test_few_events_that_a_sample_would_miss(backend, monkeypatch, kind):
-    monkeypatch.setattr("fastlogit.parts.survey._SAMPLE_ROWS", 40)
+    monkeypatch.setattr("fastlogit.parts.first_pass._SAMPLE_ROWS", 40)
     events = np.isin(d.index, [301, 377, 598]) * (0.5 if kind == "shares" else 1)
     frame = d.assign(y=events, n=1 + d.t)
     options = {"trials": {"trials": "n"}, "weights": {"weights": "z"}}.get(kind, {})
@@ -112,7 +112,7 @@ def test_few_events_that_a_sample_would_miss(backend, monkeypatch, kind):
     ("column", "value"), [("x", np.nan), ("x", np.inf), ("g", None), ("y", np.nan), ("z", -1.0)]
 )
 def test_an_error_in_a_later_batch_gives_its_row(monkeypatch, convert, sample, column, value):
-    monkeypatch.setattr("fastlogit.parts.survey._SAMPLE_ROWS", sample)
+    monkeypatch.setattr("fastlogit.parts.first_pass._SAMPLE_ROWS", sample)
     frame = d.assign(z=d.z * (d.index % 4 > 0))
     frame[column] = frame[column].mask(d.index == 345, value)
     with pytest.raises(ValueError, match=r"row 345 \(row 15 of batch 4\)"):
