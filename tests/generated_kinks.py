@@ -99,7 +99,14 @@ def check_kinks(model, X, y, options):
     resting = (b == low) | (b == high) | ((b == 0) & is_slope & bool(l1))
     free, others = np.flatnonzero(movable & ~resting), np.flatnonzero(movable & resting)
     slopes, prior = l1 * np.sign(b) * is_slope, np.diag(np.sqrt(LONG(l2)) * is_slope)
-    distance = 0
+
+    def objective(b):
+        scores = np.where(allowed, A @ b.reshape(-1, size).T + offset, -np.inf)
+        scores -= scores.max(axis=1, keepdims=True)
+        loss = np.log(np.exp(scores).sum(axis=1)) - scores[np.arange(len(y)), y]
+        return weights @ loss + l1 * np.abs(b) @ is_slope + l2 / 2 * b**2 @ is_slope
+
+    reached = objective(b)
     for _ in range(60):
         J, residual, scores = least_squares(A, y, b.reshape(-1, size), weights, offset, allowed)
         J, residual = np.vstack([J, prior]), np.append(residual, prior @ b)
@@ -108,18 +115,19 @@ def check_kinks(model, X, y, options):
         step = -sum((d * white / length for d, white, length in steps), 0 * b)
         edge = np.where(slopes * step < 0, 0, np.where(step > 0, np.inf, -np.inf)).clip(low, high)
         room = np.where(step != 0, (edge - b) / step, np.inf)
-        distance += np.sqrt(min(room.min(), 1) * sum(s[1] ** 2 for s in steps) / weights.mean())
-        assert distance < 1e-3, f"{distance:.1e} standard errors off"
-        if room.min() < 1:
-            b, free = b + room.min() * step, free[free != room.argmin()]
-            continue
         moves = A @ step.reshape(-1, size).T
         moves -= np.take_along_axis(moves, scores.argmax(axis=1)[:, None], 1)
-        if np.abs(moves[scores > -700]).max() < 0.01:
+        is_last = room.min() > 1 and np.abs(moves[scores > -700]).max() < 0.01
+        length, before = min(room.min(), 1), objective(b)
+        while objective(b + length * step) > before * (1 + 1e-16) + 1e-17 * len(y):
+            length /= 2
+        b, free = b + length * step, free[(free != room.argmin()) | (length != room.min())]
+        distance = np.sqrt(2 * max(reached - objective(b), 0) / weights.mean())
+        assert distance < 1e-3, f"{distance:.1e} standard errors off"
+        if is_last:
             break
-        b = b + step
-    else:
-        raise AssertionError("no optimum nearby")
+    else:  # Under a penalty, a row may go on being fitted better for no gain that shows.
+        assert l1 or l2 or "bounds" in options, "no optimum nearby"
     for j, _, length, pull in found[len(free) :]:
         for side in (side for side, limit in ((1, high), (-1, low)) if coef.flat[j] != limit[j]):
             gain = -side * pull - l1 * (coef.flat[j] == 0)

@@ -43,6 +43,9 @@ def test_rows_of_two_of_three_classes_hold_a_sentinel(options, rows, classes):
     assert check_kinks(model, X, y, options) == "finite"
     if len(options) == 1:
         relabelled = fl.fit(X, (y + 1) % 3, **options)
+        if classes == (1, 2):
+            with pytest.warns(fl.CovarianceWarning, match="lost in rounding"):
+                assert np.isnan(fl.fit(X, y, cov="hc0", **options).std_err).all()
         np.testing.assert_allclose(model.std_err[1, 1:], relabelled.std_err[0, 1:], rtol=1e-4)
 
 

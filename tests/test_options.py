@@ -22,7 +22,7 @@ OPTIONS = {
     "l2": {"l2": 5},
     "penalty_factor": {"penalty_factor": [0.5, 2, 3]},
     "standardize": {"standardize": True},
-    "bounds": {"bounds": {"x": (None, 0.05)}},
+    "bounds": {"bounds": {"x": (-0.05, 0.05)}},
     "firth": {"firth": True},
     "multinomial": {"multinomial": True},
     "cluster": {"cluster": "site"},
@@ -48,7 +48,9 @@ NEEDS = {
 ERRORS = ["cluster", *(name for name in OPTIONS if name.startswith("cov="))]
 CLASHES = [
     *itertools.product(["l1", "l2"], ["firth", *ERRORS]),
-    *itertools.product(["multinomial"], ["event", "trials", "offset", "bounds", "firth", "cov=hc3"]),
+    *itertools.product(
+        ["multinomial"], ["event", "trials", "offset", "bounds", "firth", "cov=hc3"]
+    ),
     *itertools.product(["cluster"], ERRORS[1:4]),
     ("event", "trials"),
 ]

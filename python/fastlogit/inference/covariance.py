@@ -34,6 +34,7 @@ class Estimate(NamedTuple):
     clusters: int | None = None
     blind: Sequence[int] = ()  # The terms whose error the rows or clusters cannot show.
     absorbs_clusters: bool = False  # Whether those are an effect for each cluster, among others.
+    is_drowned: bool = False  # Whether outlying rows leave a sandwich no digits, so that it is NaN.
 
 
 def estimate_covariance(
@@ -48,10 +49,7 @@ def estimate_covariance(
         and not _inflation(hessian, model) < 1e9
     ):
         if kind != "model" and not _inflation(hessian, model) < 1e12:
-            raise ValueError(
-                "X has values so far from the rest that robust errors would be lost in rounding. "
-                "If they are codes for missing values, replace them; otherwise use cov='model'"
-            )
+            return Estimate(np.nan * basis.to_source(model), is_drowned=True)
         model = _root_beside_outliers(problem, optimum)
     if kind == "model":
         return Estimate(basis.to_source(model))

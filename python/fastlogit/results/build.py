@@ -16,6 +16,11 @@ from fastlogit.results.diagnosis import Diagnosis, diagnose
 from fastlogit.results.fit import Fit
 from fastlogit.warnings import CovarianceWarning
 
+_DROWNED = (
+    "X has values so far from the rest that robust errors are lost in rounding, and are NaN. If "
+    "they are codes for missing values, replace them."
+)
+
 
 def build_fit(
     problem: Problem, optimum: Optimum, method: Method, cov: str | None, placement: Placement
@@ -48,8 +53,8 @@ def build_fit(
         blind = tuple(t for t in terms if t not in found.aliased and t not in found.separated)
         covariance = Covariance(cov, root, estimate.clusters, blind)
         # With a dummy for every cluster, nobody expects errors for those.
-        if blind and not estimate.absorbs_clusters:
-            warning = CovarianceWarning(covariance.why_blind())
+        if (blind and not estimate.absorbs_clusters) or estimate.is_drowned:
+            warning = CovarianceWarning(covariance.why_blind() if blind else _DROWNED)
             found = found._replace(warnings=(*found.warnings, warning))
     statistics = Statistics(
         problem.n_obs,
