@@ -1,6 +1,7 @@
 """The rules: each library in its own process, warm, timed to the same accuracy."""
 
 import faulthandler
+import gc
 import json
 import math
 import os
@@ -8,8 +9,10 @@ import pickle
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -61,14 +64,16 @@ def race(
 ) -> Iterator[Result]:
     """Ours, then each peer at its best thread setting. `command` reaches `attempt`, and `missing`
     has the reason for each environment that could not be made."""
-    limit = workload.patience
+    limit, runs = workload.patience, 0
     for index, entry in enumerate([workload.ours, *workload.peers]):
         if reason := missing.get(entry.environment or ""):
             yield Result(entry.name, note=reason, left_out=True)
             continue
         results = []
         for threads in (None, 1) if index and entry.threaded else (None,):
-            results.append(_in_process(entry, [*command, str(index), str(limit)], folder, threads))
+            arguments = [*command, str(index), str(runs), str(limit)]
+            results.append(_in_process(entry, arguments, folder, threads))
+            runs = runs or results[-1].setting.get("runs", 3)
             if index and results[-1].error <= workload.good_enough:
                 # A peer that needs twice the best time so far cannot be the fastest.
                 limit = min(limit, 2 * results[-1].seconds + 0.5)
@@ -93,8 +98,9 @@ def _in_process(entry: Entry, command: list[str], folder: Path, threads: int | N
     return result
 
 
-def attempt(workload: Workload, folder: Path, index: int, limit: float) -> None:
-    """Tightens the tolerance until the answer is good enough, then times that call."""
+def attempt(workload: Workload, folder: Path, index: int, runs: int, limit: float) -> None:
+    """Tightens the tolerance until the answer is good enough, then times that call. With `runs` of
+    0 it chooses how often, and the peers then get as many."""
     entry = [workload.ours, *workload.peers][index]
     with (folder / "data.pickle").open("rb") as file:
         data, error_of = pickle.load(file)
@@ -109,7 +115,9 @@ def attempt(workload: Workload, folder: Path, index: int, limit: float) -> None:
             del answer
             if entry.compiles:
                 result.megabytes = _measure(call, tolerance)[1]
-            result.seconds = best_time(lambda: call(tolerance))  # noqa: B023
+            runs = runs or min(max(int(0.2 / best_time(partial(call, tolerance), 1)), 3), 300)
+            result.setting["runs"] = runs
+            result.seconds = best_time(partial(call, tolerance), runs)
         else:
             result.note = "not accurate enough"
         (folder / "result.json").write_text(json.dumps(vars(result)))
@@ -117,13 +125,8 @@ def attempt(workload: Workload, folder: Path, index: int, limit: float) -> None:
             return
 
 
-def best_time(call: Callable[[], Any], budget: float = 1.5) -> float:
-    times: list[float] = []
-    while sum(times) < budget and len(times) < 2000:
-        began = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - began)
-    return min(times)
+def best_time(call: Callable[[], Any], runs: int) -> float:
+    return min(timeit.repeat(call, "gc.enable()", number=1, repeat=runs, globals={"gc": gc}))
 
 
 def _measure(call: Callable[[Any], Any], tolerance: Any) -> tuple[float, float | None, Any]:

@@ -83,3 +83,21 @@ def several_classes(rows: int, columns: int, classes: int, seed: int = 0) -> tup
     scores = X @ (rng.standard_normal((columns, classes)) / spread[:, None])
     scores = (scores - scores.mean(axis=0)) / scores.std(axis=0)
     return np.ascontiguousarray(X), (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def embeddings(rows: int, columns: int, classes: int, seed: int = 0) -> tuple[Array, Array]:
+    """float32 rows of unit length. They share a direction, their spectrum falls off, and the
+    classes are overlapping clusters."""
+    rng = np.random.default_rng(seed)
+    y, spectrum = rng.integers(classes, size=rows), (1 + np.arange(columns)) ** -0.5
+    X = (
+        0.35 * rng.standard_normal((classes, columns))[y] + rng.standard_normal((rows, columns))
+    ) * spectrum
+    X = (X + 2 * np.eye(1, columns)) @ np.linalg.qr(rng.standard_normal((columns, columns)))[0]
+    return (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float32), y
+
+
+def text_classes(rows: int, columns: int, classes: int, seed: int = 0) -> tuple[Any, Array]:
+    X, rng = text_like(rows, columns, 55, seed)[0], np.random.default_rng(seed)
+    scores = X @ (3 * rng.standard_normal((columns, classes)))
+    return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)

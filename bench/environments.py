@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-# By the module that must import. None of these has a build for Python 3.15.
+# By the module that must import. None of these has a wheel for Python 3.15.
 REQUIREMENTS = {
     "glum": ["glum", "pandas>=3.1", "pyarrow"],  # To unpickle our frames.
     "fastlr": ["fastlr"],
     "sklearnex": ["scikit-learn-intelex", "scikit-learn<1.10"],  # It passes `penalty`.
     "adelie": ["adelie", "numpy<2"],
+    "snapml": ["snapml"],
+    "liblinear": ["--no-binary=liblinear-multicore", "liblinear-multicore"],  # It is source alone.
 }
 OLDER_PYTHONS = ("python3.14", "python3.13", "python3.12", "python3.11")
 

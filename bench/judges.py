@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 Judge = Callable[[Any], float]
+NEAR_LOWEST = 1e-7  # The excess at which a penalised fit counts as accurate.
 
 
 def in_standard_errors(X: Any, y: Any) -> Judge:
@@ -39,10 +40,23 @@ def distance(truth: Any, unit: Any, answer: Any) -> float:
 
 def objective(X: Any, y: Any, l1: Any, l2: float, coef: Any) -> Any:
     """Of one fit, or of a path of them with an `l1` for each."""
-    coef = np.atleast_2d(coef)
+    coef = np.atleast_2d(coef).astype(float)
     z, slopes = X @ coef[:, 1:].T + coef[:, 0], coef[:, 1:]
     loss = np.logaddexp(0, z).sum(axis=0) - y @ z
     return loss + l1 * np.abs(slopes).sum(axis=1) + l2 / 2 * (slopes**2).sum(axis=1)
+
+
+def class_objective(X: Any, y: Any, l2: float, coef: Any) -> float:
+    """Under a ridge, from coefficients against the first class."""
+    coef = np.vstack([0 * coef[0], coef]).astype(float)
+    coef -= coef.mean(axis=0)
+    z = X @ coef[:, 1:].T + coef[:, 0]
+    loss = logsumexp(z, axis=1).sum() - z[np.arange(len(y)), y].sum()
+    return float(loss + l2 / 2 * (coef[:, 1:] ** 2).sum())
+
+
+def class_excess(X: Any, y: Any, l2: float, lowest: float, coef: Any) -> float:
+    return class_objective(X, y, l2, coef) / lowest - 1
 
 
 def excess(X: Any, y: Any, l1: Any, l2: float, lowest: Any, coef: Any) -> float:

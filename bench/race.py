@@ -30,11 +30,14 @@ def arguments() -> argparse.Namespace:
     add("--rate", type=float, default=0.35, help="share of events, with --shape")
     add("--order", choices=["C", "F"], default="C", help="with --shape")
     add("--dtype", choices=["float64", "float32"], default="float64", help="with --shape")
-    add("--seed", type=int, default=0, help="with --shape")
+    add("--seed", type=int, default=0, help="with --shape or --sweep")
+    add(
+        "--sweep", type=int, metavar="COUNT", help="race so many random shapes, and rank the ratios"
+    )
     add("--also-isa", metavar="ISA", help="time fastlogit on this instruction set too, e.g. avx2")
     add("--out", type=Path, default=Path(__file__).parent / "results", help="for table and chart")
     add("--python", action="append", default=[], help="try it first for peers' environments")
-    add("--attempt", nargs=4, help=argparse.SUPPRESS)
+    add("--attempt", nargs=5, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.names) - set(workloads.ALL):
         parser.error(f"no workload named {sorted(unknown)}; there are {list(workloads.ALL)}")
@@ -44,6 +47,8 @@ def arguments() -> argparse.Namespace:
 
 
 def chosen(options: argparse.Namespace) -> dict[str, Workload]:
+    if options.sweep:
+        return {race.name: race for race in workloads.corners.drawn(options.sweep, options.seed)}
     if not options.shape:
         return {name: workloads.ALL[name] for name in options.names or workloads.ALL}
     shape = {name: getattr(options, name) for name in ("kind", "rate", "order", "dtype", "seed")}
@@ -74,7 +79,7 @@ def read_seconds(X: Any) -> float | None:
     cores = os.cpu_count() or 1
     shares = np.array_split(X.ravel("K").view(np.uint32), cores)
     with ThreadPoolExecutor(cores) as pool:
-        return contest.best_time(lambda: list(pool.map(np.max, shares)), 0.3)
+        return contest.best_time(lambda: list(pool.map(np.max, shares)), 5)
 
 
 def run(workload: Workload, also_isa: str | None, missing: dict[str, str]) -> dict[str, Any]:
@@ -126,8 +131,10 @@ def line(result: Result, ours: Result, read: float | None) -> str:
 def main() -> None:
     options = arguments()
     if options.attempt:
-        name, folder, index, limit = options.attempt
-        return contest.attempt(chosen(options)[name], Path(folder), int(index), float(limit))
+        name, folder, index, runs, limit = options.attempt
+        return contest.attempt(
+            chosen(options)[name], Path(folder), int(index), int(runs), float(limit)
+        )
     import fastlogit as fl
     import report
 
@@ -139,10 +146,12 @@ def main() -> None:
     for workload in races:
         rows.append(run(workload, options.also_isa, missing))
         (options.out / "results.json").write_text(json.dumps(rows, indent=1))
+    if options.sweep:
+        rows.sort(key=lambda row: report.ratio(row) if row["peer"] else float("inf"))
     table = report.table(rows, options.also_isa)
     (options.out / "results.md").write_text(table)
     report.chart(rows, options.out / "results.svg")
-    print(f"\n{table}\nThe table and a chart are in {options.out}")
+    print(f"\n{table}\n{report.misses(rows)}The table and a chart are in {options.out}")
 
 
 if __name__ == "__main__":

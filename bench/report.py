@@ -28,7 +28,7 @@ def caveat(row: Row) -> str:
 
 def table(rows: list[Row], other_isa: str | None) -> str:
     header = ["Workload", "fastlogit", "Error", "Added MB", "Reads", "Fastest peer", "Ratio"]
-    header += [other_isa, "Target"] if other_isa else ["Target"]
+    header += [other_isa] if other_isa else []
     lines = [header, ["---"] * len(header)]
     for row in rows:
         ours, peer = row["ours"], row["peer"]
@@ -44,15 +44,20 @@ def table(rows: list[Row], other_isa: str | None) -> str:
         ]
         if other_isa:
             cells.append(f"{ratio(row, 'other_isa'):.1f}x" if peer else "")
-        missed = peer and row["target"] and ratio(row) < row["target"]
-        lines.append(
-            [*cells, f"{row['target']:.2g}x{', missed' * bool(missed)}" if row["target"] else ""]
-        )
+        lines.append(cells)
     text = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
     notes = {f"- {peer['name']}: {peer['note']}\n" for row in rows for peer in left_out(row)}
     if notes:
         text += "\nThese peers were left out, and may be faster than those that ran:\n\n"
     return text + "".join(sorted(notes))
+
+
+def misses(rows: list[Row]) -> str:
+    return "".join(
+        f"{row['workload']} misses its target of {row['target']:.2g}x, at {ratio(row):.2g}x\n"
+        for row in rows
+        if row["peer"] and row["target"] and ratio(row) < row["target"]
+    )
 
 
 def chart(rows: list[Row], path: Path) -> None:

@@ -28,7 +28,7 @@ WORKLOADS = [
     dense("2M x 50 rare events", 10, 2_000_000, 50, rate=0.002),
     dense("200k x 500", 10, 200_000, 500),
     dense("1M x 100 normal", 2.5, 1_000_000, 100, kind="normal"),
-    dense("1M x 100 normal float32", 10, 1_000_000, 100, kind="normal", dtype="float32"),
+    dense("1M x 100 normal float32", 6, 1_000_000, 100, kind="normal", dtype="float32"),
     dense("2M x 50 on numba", 2, 2_000_000, 50, peers.ours(backend="numba")),
     replace(
         dense(

@@ -5,33 +5,17 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 import data
 import judges
 import peers
 from contest import Entry, Workload
-from peers import LADDER, Call, coefficients
+from peers import LADDER, Call
 
 
 def our_classes(X: Any, y: Any) -> Call:
     import fastlogit as fl
 
     return lambda _: fl.fit(X, y, multinomial=True, cov=None).coef
-
-
-def scikit_learn_classes(solver: str, X: Any, y: Any) -> Call:
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.preprocessing import StandardScaler
-
-    def call(tol: float) -> Any:
-        scaler = StandardScaler()
-        model = LogisticRegression(alpha=0, solver=solver, tol=tol, max_iter=9999)
-        slopes = model.fit(scaler.fit_transform(X), y).coef_ / scaler.scale_
-        coef = np.column_stack([model.intercept_ - slopes @ scaler.mean_, slopes])
-        return coef[1:] - coef[0]
-
-    return call
 
 
 def classes_judge(X: Any, y: Any) -> judges.Judge:
@@ -42,12 +26,6 @@ def classes_judge(X: Any, y: Any) -> judges.Judge:
     return partial(judges.distance, model.coef, model.std_err)
 
 
-def our_estimator(X: Any, y: Any) -> Call:
-    from fastlogit.sklearn import LogisticRegression
-
-    return lambda _: coefficients(LogisticRegression(alpha=0).fit(X, y))
-
-
 def estimator(rows: int, columns: int, name: str) -> Workload:
     rival = replace(peers.ours(), name="fastlogit.fit", threaded=False)
     make = partial(data.dense, rows, columns)
@@ -55,7 +33,7 @@ def estimator(rows: int, columns: int, name: str) -> Workload:
         f"estimator, {name}",
         1 / 1.15,
         make,
-        Entry("fastlogit", our_estimator),
+        peers.our_estimator(alpha=0),
         [rival],
         judges.in_standard_errors,
     )
@@ -74,13 +52,7 @@ WORKLOADS = [
         8,
         partial(data.several_classes, 500_000, 50, 10),
         Entry("fastlogit", our_classes),
-        [
-            Entry(
-                "scikit-learn lbfgs, standardised",
-                partial(scikit_learn_classes, "lbfgs"),
-                LADDER[2:],
-            )
-        ],
+        [peers.standardised("lbfgs"), peers.standardised("newton-cg")],
         classes_judge,
     ),
     estimator(50_000, 30, "50k x 30"),
@@ -94,7 +66,7 @@ WORKLOADS = [
             Entry(
                 f"scikit-learn {solver}",
                 partial(cross_validated, "sklearn.linear_model", solver),
-                LADDER[1:],
+                LADDER[4:],
             )
             for solver in ("newton-cholesky", "lbfgs")
         ],

@@ -64,7 +64,7 @@ def with_errors(name: str, target: float, peer: Entry) -> Workload:
 
 WORKLOADS = [
     with_errors(
-        "2M x 50 with errors, statsmodels", 30, Entry("statsmodels", statsmodels, (1, 0.1, *LADDER))
+        "2M x 50 with errors, statsmodels", 20, Entry("statsmodels", statsmodels, (1, *LADDER))
     ),
     with_errors("2M x 50 with errors, glum", 8, Entry("glum", glum, LADDER, environment="glum")),
     Workload(

@@ -1,6 +1,5 @@
-"""Wide sparse data and the lasso path. Errors are relative excesses of the objective."""
+"""The lasso path. Errors are relative excesses of the objective."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,33 +7,8 @@ import numpy as np
 
 import data
 import judges
-import peers
 from contest import Entry, Workload
 from peers import LADDER, Call, coefficients
-
-GOOD_ENOUGH = 1e-7
-
-
-def judge(l1: float, l2: float, X: Any, y: Any) -> judges.Judge:
-    import fastlogit as fl
-
-    lowest = judges.objective(X, y, l1, l2, fl.fit(X, y, l1=l1, l2=l2, tol=1e-8).coef)
-    return partial(judges.excess, X, y, l1, l2, lowest)
-
-
-def skglm(X: Any, y: Any) -> Call:
-    from skglm import SparseLogisticRegression
-
-    X = X.tocsc()
-    model = partial(SparseLogisticRegression, alpha=1 / len(y), max_iter=200)
-    return lambda tol: coefficients(model(tol=tol).fit(X, y))
-
-
-def sparse(name: str, target: float, l1: float, l2: float, rivals: list[Entry]) -> Workload:
-    make = partial(data.text_like, 500_000, 100_000, 55)
-    return Workload(
-        name, target, make, peers.ours(l1=l1, l2=l2), rivals, partial(judge, l1, l2), GOOD_ENOUGH
-    )
 
 
 def path_data() -> tuple[Any, ...]:
@@ -89,31 +63,7 @@ def path_judge(X: Any, y: Any, strengths: Any) -> judges.Judge:
     return partial(judges.excess, X, y, strengths, 0, judges.objective(X, y, strengths, 0, best))
 
 
-# liblinear is deprecated, but races while it lasts. It penalises the intercept, less so the larger
-# its scaling.
-LIBLINEAR: dict[str, Any] = {"alpha": 1, "intercept_scaling": 100}
 WORKLOADS = [
-    sparse(
-        "sparse 500k x 100k, l2",
-        5,
-        0,
-        1,
-        [
-            replace(peers.scikit_learn(solver, alpha=1), tolerances=LADDER[2:])
-            for solver in ("newton-cg", "lbfgs")
-        ],
-    ),
-    sparse(
-        "sparse 500k x 100k, l1",
-        3,
-        1,
-        0,
-        [
-            replace(peers.scikit_learn("liblinear", l1_ratio=1, **LIBLINEAR), threaded=False),
-            Entry("skglm", skglm, LADDER[3:], compiles=True, threaded=False),
-            peers.scikit_learn("newton-cd", alpha=1, l1_ratio=1),
-        ],
-    ),
     Workload(
         "lasso path, 100k x 300",
         3,
@@ -130,10 +80,10 @@ WORKLOADS = [
                 )
                 for n in (2, 1)
             ),
-            Entry("glum", glum_path, LADDER[1:], environment="glum"),
+            Entry("glum", glum_path, LADDER[4:], environment="glum"),
             Entry("scikit-learn newton-cd-gram", scikit_learn_path, LADDER),
         ],
         path_judge,
-        GOOD_ENOUGH,
+        judges.NEAR_LOWEST,
     ),
 ]

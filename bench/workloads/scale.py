@@ -11,7 +11,7 @@ import data
 import judges
 from contest import Entry, Workload
 from peers import Call, coefficients, with_ones
-from workloads.equations import scikit_learn_probabilities
+from workloads.blocks import scikit_learn_probabilities
 
 
 def resamples() -> tuple[Any, ...]:
