@@ -1,6 +1,6 @@
 """What a model remembers of its predictors, in order to read new rows as it read the first."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlogit.common import Array, listing
-from fastlogit.data.arrays import as_matrix
+from fastlogit.data.arrays import as_array, as_matrix, as_numbers
 from fastlogit.data.columns import Column, Scattered, storable
 from fastlogit.data.design import Design
 from fastlogit.data.effects import Coding, Effect, Levels, Value, assemble, itself
@@ -188,9 +188,20 @@ def terms_of(label: object, encoding: Encoding) -> list[str]:
     )
 
 
-def by_term(values: Array, encoding: Encoding, name: str) -> Array:
-    """Of an option with one number for each term but the intercept, or for each effect."""
+def by_term(given: Any, encoding: Encoding, name: str, default: float) -> Array:
+    """An option's number for each term but the intercept. It may be given for each term or each
+    effect, or for some of them by name, in a mapping or a pandas series."""
     terms, effects = encoding.terms[encoding.intercept :], getattr(encoding, "effects", ())
+    if isinstance(given, Mapping) or (hasattr(given, "iloc") and given.index.dtype.kind == "O"):
+        named = {term: value for key, value in given.items() for term in terms_of(key, encoding)}
+        if encoding.intercept and named.get("Intercept"):
+            raise ValueError(f"{name} names the intercept, which it does not cover")
+        given = [named.get(term, default) for term in terms]
+    if (values := as_array(given, name)).dtype == object:
+        values = np.array([default if value is None else value for value in values.flat]).reshape(
+            values.shape
+        )
+    values = as_numbers(values, name).astype(float)
     if effects and values.shape == (len(effects),):
         return values.repeat([len(effect.terms) for effect in effects])
     if values.shape != (len(terms),):

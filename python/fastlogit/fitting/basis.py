@@ -242,8 +242,16 @@ class _Judge:
         self.rows, self.weight = rows, gram[0, 0] or 1.0
         self.rms = np.sqrt(gram.diagonal() / self.weight)
         self.size = self.rms + np.abs(centre / scale)
-        # The scale of a dense column is a median, which outliers do not inflate.
+        # The scale of a dense column is a median, which outliers do not inflate. A sparse one has
+        # none, so it is found where they might.
         spread = np.where(design.is_dense, np.minimum(self.rms, 1), self.rms)
+        if len(large := np.flatnonzero(spread[design.dense_size :] > 1e3)):
+            entries = abs(design.sparse_part().tocsc()[:, large])
+            entries.eliminate_zeros()
+            for slot, own in zip(
+                design.dense_size + large, np.split(entries.data, entries.indptr[1:-1]), strict=True
+            ):
+                spread[slot] = min(spread[slot], np.median(own) if len(own) else np.inf)
         single = np.zeros(len(gram), bool)
         single[1 : design.dense_size] = [c.dtype == np.float32 for c in design.dense_columns()]
         of_spread = 0 if strict else np.where(single, _OF_SPREAD_FLOAT32, _OF_SPREAD)
@@ -295,6 +303,9 @@ class _ClassJudge(_Judge):
 
     def __init__(self, rows: Evaluator) -> None:
         super().__init__(rows, np.diag(sums_of_squares(rows)), strict=False, capped=True)
+        # Beside an outlier, a slight move of the other rows is what it takes to hold that one
+        # still.
+        self._of_spread *= 1e-4 if self.rms.max() > 1e3 else 1
         self.rms, self.size, self._of_spread, self._caps = (
             np.tile(v, rows.sample.equations)
             for v in (self.rms, self.size, self._of_spread, self._caps)

@@ -52,7 +52,11 @@ def _by_free_fits(
     """An active-set method, for collinear and separated terms. Each fit holds some coefficients at
     their limits and leaves the others free, so the usual searches name what they find."""
     limits, here = settings.penalty, so_far.coef
-    pinned, sizes = limits.at_limit(here), np.sqrt(sums_of_squares(rows) + 1e-300)
+    pinned, squares = limits.at_limit(here), sums_of_squares(rows) + 1e-300
+    # What exceeds the intercept's may come from an outlying row, which has no say once it is
+    # fitted.
+    sizes = np.sqrt(np.minimum(squares, squares[0]))
+    tried, lowest = np.zeros(len(here), bool), math.inf  # Those let go since the loss last fell.
     for _ in range(_MOST_FITS):
         fixed, slots = here * pinned, tuple(np.flatnonzero(pinned).tolist())
         free = settings._replace(start=None, penalty=Penalty(held=(*limits.held, *slots)))
@@ -68,12 +72,17 @@ def _by_free_fits(
             here[j], pinned[j] = (limits.upper if step[j] > 0 else limits.lower)[j], True
             continue
         gradient = evaluate(found.basis.source, found.coef).gradient
-        inwards = np.abs(limits.subgradient(here, gradient)) * pinned / sizes
+        if found.solution.loss < lowest - settings.tol**2 * baseline.total_weight:
+            tried[:], lowest = False, found.solution.loss
+        inwards = np.abs(limits.subgradient(here, gradient)) * (pinned & ~tried) / sizes
+        # Such a row also drowns the gradient of its terms, so only a fit can tell for those.
+        inwards[pinned & ~tried & (squares > 1e6 * squares[0])] = math.inf
         if inwards.max() <= settings.tol * math.sqrt(baseline.total_weight) / 10:
             path = [coef + fixed for coef in found.solution.path]
             solution = found.solution._replace(path=path, route=so_far.route + found.solution.route)
             return replace(found, solution=solution, coef=found.coef + fixed, at_bound=slots)
-        here, pinned[inwards.argmax()] = limits.clip(found.far_along(40) + fixed), False
+        j = int(inwards.argmax())
+        here, pinned[j], tried[j] = limits.clip(found.far_along(40) + fixed), False, True
     stop = Stop.STALLED if found.converged else found.solution.stop
     return Optimum(so_far._replace(stop=stop, hessian=None), Basis(rows, limits.held), so_far.coef)
 

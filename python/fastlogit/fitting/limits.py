@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlogit.common import Array, listing
-from fastlogit.data.arrays import as_array, as_numbers
 from fastlogit.data.encoding import Encoding, by_term, terms_of
 from fastlogit.fitting.optimum import Optimum
 from fastlogit.model.evaluator import Part
@@ -28,15 +27,17 @@ class Limits(NamedTuple):
             for name, pair in bounds.items():
                 at = [place[term] for term in _terms_named(name, encoding)]
                 own = _pair(pair, f"bounds[{name!r}]")
-                if np.ndim(own[0]) or np.ndim(own[1]):
+                if not all(isinstance(limit, numbers.Real) for limit in own):
                     raise ValueError(f"bounds[{name!r}] must be (low, high), each a number or None")
                 # A term that is named twice, by itself and by its column, must meet both.
                 low[at], high[at] = np.maximum(low[at], own[0]), np.minimum(high[at], own[1])
         else:
             for limits, given in zip((low, high), _pair(bounds, "bounds"), strict=True):
-                limits[encoding.intercept :] = (
-                    by_term(given, encoding, "bounds") if given.ndim else given
-                )
+                is_one = isinstance(given, numbers.Real)
+                each = given if is_one else by_term(given, encoding, "bounds", limits[-1])
+                limits[encoding.intercept :] = each
+        if np.isnan(low).any() or np.isnan(high).any():
+            raise ValueError("bounds hold NaN. Write None for no limit")
         if (crossed := np.flatnonzero((low > high) | (low == np.inf) | (high == -np.inf))).size:
             j = crossed[0]
             raise ValueError(
@@ -69,21 +70,13 @@ def _terms_named(name: object, encoding: Encoding) -> list[str]:
         raise ValueError(f"in bounds, {error}") from None
 
 
-def _pair(pair: Any, name: str) -> tuple[Array, Array]:
-    if (
-        isinstance(pair, (str, numbers.Number, set))
-        or not hasattr(pair, "__len__")
-        or len(pair) != 2
-    ):
-        raise ValueError(f"{name} must be a pair (low, high), with None for no limit, not {pair!r}")
+def _pair(pair: Any, name: str) -> tuple[Any, Any]:
+    # SciPy's list of pairs would be misread for a model of two columns.
+    is_scipys = isinstance(pair, list) and any(isinstance(item, tuple) for item in pair)
+    if is_scipys or not isinstance(pair, (tuple, list, np.ndarray)) or len(pair) != 2:
+        raise ValueError(
+            f"{name} must be a pair (low, high), with None for no limit. For a pair a column, give "
+            "bounds={name: (low, high)}"
+        )
     low, high = pair
-    return _side(low, -np.inf, name), _side(high, np.inf, name)
-
-
-def _side(given: Any, none: float, name: str) -> Array:
-    values = as_array(given, name)
-    if values.dtype == object:
-        values = np.where(np.frompyfunc(lambda value: value is None, 1, 1)(values), none, values)
-    if np.isnan(values := as_numbers(values, name).astype(float)).any():
-        raise ValueError(f"{name} holds NaN. Write None for no limit")
-    return values
+    return -np.inf if low is None else low, np.inf if high is None else high

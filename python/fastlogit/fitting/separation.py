@@ -6,7 +6,7 @@ proves one right or wrong. With several classes, read "contest" for "row": a row
 to be of one class, and undecided among the others.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -64,6 +64,20 @@ def find_separation(
             break
         refuted.append(boundary)  # The rows that it moves the wrong way must stay.
     return None
+
+
+def beyond(boundaries: Sequence[Boundary], rows: Evaluator, coef: Array, log_odds: float) -> Array:
+    """Finite coefficients that give every separated row at least these log-odds for its label."""
+
+    def needed(boundary: Boundary, coef: Array, part: Part) -> float:
+        side = _towards_label(part, boundary.direction) * part.family.open_contests(part)
+        decided = side > boundary.tolerance
+        short = log_odds - _towards_label(part, coef, offset=True)
+        return float((short[decided] / side[decided]).max(initial=0))
+
+    for boundary in reversed(boundaries):  # An earlier one leaves the later ones' rows alone.
+        coef = coef + rows.total(partial(needed, boundary, coef), max) * boundary.direction
+    return coef
 
 
 def _guesses(rest: Basis, coef: Array, step: Array) -> tuple[Array, ...]:

@@ -1,13 +1,11 @@
 """Penalties on the user's coefficients, as strengths in standard coordinates."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from fastlogit.common import Array, check_choice
-from fastlogit.data.arrays import as_numbers
-from fastlogit.data.encoding import Encoding, by_term, terms_of
+from fastlogit.data.encoding import Encoding, by_term
 from fastlogit.model.evaluator import Evaluator, Part
 from fastlogit.solvers.penalty import Penalty
 
@@ -67,18 +65,7 @@ def _spreads(rows: Evaluator) -> Array:
 
 
 def _factors(factors: Any, encoding: Encoding) -> Array:
-    """From one number a term or a column of the frame, or from a mapping of some of their names."""
-    terms = encoding.terms[encoding.intercept :]
-    if isinstance(factors, Mapping):
-        named = {
-            term: value for name, value in factors.items() for term in terms_of(name, encoding)
-        }
-        if encoding.intercept and named.get("Intercept"):
-            raise ValueError("penalty_factor names the intercept, which is never penalised")
-        factors = [named.get(term, 1) for term in terms]
-    values = by_term(
-        as_numbers(factors, "penalty_factor").astype(float), encoding, "penalty_factor"
-    )
+    values = by_term(factors, encoding, "penalty_factor", default=1)
     if not (np.isfinite(values) & (values >= 0)).all():
         raise ValueError("penalty_factor needs finite numbers of zero or more")
     return np.concatenate([np.zeros(int(encoding.intercept)), values])

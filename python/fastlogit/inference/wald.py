@@ -28,7 +28,9 @@ def wald_test(fit: Model, root: Array, hypothesis: Any) -> Test:
     """`root` is that of the finite coefficients."""
     contrasts, coef = _contrasts(fit, hypothesis), fit.coef.ravel()
     if (unusable := contrasts.any(axis=0) & ~np.isfinite(coef)).any():
-        names = listing(fit.terms[j % len(fit.terms)] for j in np.flatnonzero(unusable))
+        names = listing(
+            dict.fromkeys(fit.terms[j % len(fit.terms)] for j in np.flatnonzero(unusable))
+        )
         raise ValueError(f"a Wald test needs finite estimates, which {names} lack. Use lr_test")
     if fit._covariance and (contrasts.any(axis=0).reshape(fit.coef.shape) & fit._blind()).any():
         raise ValueError(f"this hypothesis cannot be tested. {fit._covariance.why_blind()}")

@@ -24,6 +24,7 @@ from fastlogit.data.labels import zero_or_one
 from fastlogit.data.outcome import Outcome
 from fastlogit.fitting.optimum import Optimum
 from fastlogit.fitting.problem import Problem
+from fastlogit.fitting.separation import beyond
 from fastlogit.fitting.walker import Walker
 from fastlogit.results.diagnosis import diagnose
 from fastlogit.solvers.task import Settings
@@ -203,7 +204,7 @@ class Training:
                 )
                 message = re.sub("are NaN.*", "are 0.", str(warning))
                 warnings.warn(message, kind, stacklevel=5)
-            coef = optimum.far_along(CERTAIN)
+            coef = beyond(optimum.boundaries, problem.rows, coef, CERTAIN)
         if not penalised:
             coef = sample.centred(coef)
         by_term = sample.to_user(coef).reshape(sample.equations, -1)

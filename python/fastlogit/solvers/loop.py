@@ -59,7 +59,7 @@ def descend(objective: Objective, steps: Sequence[Step], point: Point, run: Run)
 
         small = proposal.bound <= tol
         tail = proposal.exact and last_decrement / 4 < proposal.decrement <= TAIL_DECREMENT
-        suspect = proposal.exact and proposal.decrement <= settings.suspect_below
+        suspect = proposal.exact and proposal.decrement < settings.suspect_below
         if small or (suspect and tail):
             move = (
                 0

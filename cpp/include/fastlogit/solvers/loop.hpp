@@ -24,7 +24,7 @@ class StoppingRule {
     const Settings& settings = objective_.settings;
     const bool small = proposal.bound <= settings.tol;
     if (small && proposal.settled) return Stop::converged;
-    const bool suspect = proposal.exact && proposal.decrement <= settings.suspect_below;
+    const bool suspect = proposal.exact && proposal.decrement < settings.suspect_below;
     if (!small && !(suspect && on_tail(proposal))) return {};
     const double move = largest_move(point, proposal);
     const bool only_rounding = std::exchange(last_move_, move) <= move && move < slight_move;

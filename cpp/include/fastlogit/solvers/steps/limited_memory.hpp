@@ -1,4 +1,4 @@
-// Preconditioned L-BFGS: the fast route where Hessians are dear .
+// Preconditioned L-BFGS: the fast route where Hessians are dear.
 // Under a penalty with kinks it moves only the coefficients that are off them or want to be, and
 // whitens none, since that would mix them. Unlike conjugate gradients it does not start afresh at
 // each Newton step, and so takes about half the passes. It hands over when a tenfold cut in the
