@@ -14,7 +14,7 @@ def test_generated_problem(seed):
 
 
 @pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="needs extended precision")
-@pytest.mark.parametrize("seed", range(KINKED + 61, KINKED + 161))
+@pytest.mark.parametrize("seed", [*range(KINKED + 61, KINKED + 161), 3002214, 3004913])
 def test_generated_problem_with_bounds_a_lasso_or_several_classes(seed):
     assert check(seed).startswith(("finite", "aliased", "separated"))
 

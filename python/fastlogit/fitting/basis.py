@@ -255,12 +255,15 @@ class _Judge:
         single = np.zeros(len(gram), bool)
         single[1 : design.dense_size] = [c.dtype == np.float32 for c in design.dense_columns()]
         of_spread = 0 if strict else np.where(single, _OF_SPREAD_FLOAT32, _OF_SPREAD)
-        self._of_spread = of_spread * spread
+        self._spread, self._of_spread = spread, of_spread * spread
         self._caps = np.where(capped and not single.any(), _OF_OWN_SPREAD * spread, np.inf)
 
     def _allowed(self, vector: Array, slot: int) -> float:
         """The largest X v that counts as nothing."""
         of_spread = min(np.linalg.norm(self._of_spread * vector), self._caps[slot])
+        # Where only outliers cancel, what is left is all that the other rows hold of some column.
+        outlying = (self.rms > 1e3 * self._spread) & (np.abs(vector) * self.rms > 1e3 * of_spread)
+        of_spread = np.min(1e-3 * np.abs(vector) * self._spread, initial=of_spread, where=outlying)
         return float(of_spread + _OF_SIZE * np.linalg.norm(self.size * vector))
 
     def rounded_constants(self, slots: list[int]) -> dict[int, Array]:
@@ -306,9 +309,9 @@ class _ClassJudge(_Judge):
         # Beside an outlier, a slight move of the other rows is what it takes to hold that one
         # still.
         self._of_spread *= 1e-4 if self.rms.max() > 1e3 else 1
-        self.rms, self.size, self._of_spread, self._caps = (
+        self.rms, self.size, self._spread, self._of_spread, self._caps = (
             np.tile(v, rows.sample.equations)
-            for v in (self.rms, self.size, self._of_spread, self._caps)
+            for v in (self.rms, self.size, self._spread, self._of_spread, self._caps)
         )
 
     def _rms(self, vector: Array) -> float:
