@@ -62,6 +62,12 @@ class Binomial : public Evaluator {
 
   std::unique_ptr<Curvature> curvature(const Vector& coef) override {
     const Vector slopes = layout_.slopes(coef);
+    // At the null model, where most fits begin, there is no need to read X.
+    if (!response.weights && !response.offset && coef.tail(shape.terms - 1).isZero(0)) {
+      const simd::Doubles z = simd::splat(coef[0]);
+      const double each = simd::Logistic(z, simd::Logistic::tail(z)).curvature()[0];
+      return std::make_unique<RowCurvature>(light_sweep(), Vector::Constant(shape.rows, each));
+    }
     Vector weights(shape.rows);
     light_sweep().each({}, layout_.product_cost() + 1, [&](Block& block) {
       PerRow z, weight;

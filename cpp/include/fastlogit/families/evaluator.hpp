@@ -29,6 +29,7 @@ struct Shape {
 struct Measure {
   enum Kind { none, rough, exact } kind = none;
   Index stride = 1;
+  bool single = false;  // Whether the loss and the gradient may come from float32 products.
 };
 
 constexpr double rough_saturation = 16;
@@ -43,6 +44,7 @@ struct Sums {
   // The Hessian is that of some of the rows, divided by this: their share of the curvature.
   double share = 1;
   double curvature = 0;  // Summed over the rows.
+  bool single = false;   // Whether they come from float32 products, and so can prove nothing.
 };
 
 // Rows that stand for all of them, once multiplied by `stride`. With a rare outcome, the blocks

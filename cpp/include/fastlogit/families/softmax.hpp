@@ -69,21 +69,30 @@ class Softmax : public Evaluator {
                 size = gram_at + pairs * layout_.gram_size;
     const double cost = 2 * double(classes_) * layout_.product_cost() +
                         double(pairs) * layout_.gram_cost() / double(measure.stride);
-    Vector total =
-        sweep_for(measure, sample).sum(sample, size, cost, [&](Block& block, double* sums) {
-          const kernels::Tile<double> tile = block.pack();
-          ByClass p = scores(block, tile, slopes), residual(classes_);
-          PerRow weight;
-          row_weights(response.weights, block.rows, weight);
-          const double curved = pointwise(block.rows, p, weight, residual, sums[loss_at]);
-          by_class_.add_transposed(block, tile, residual, sums + gradient_at);
-          sums[curvature_at] += curved;
-          if (!pairs || !sweep.sampled(block.rows, measure.stride)) return;
-          sums[sampled_curvature_at] += curved;
-          add_grams(block, p, weight, measure.kind, sums + gram_at);
-        });
+    // With few dense terms, the exponentials take the time.
+    const bool single = measure.single && shape.dense > 32;
+    const Buffer<float> rounded = single ? by_class_.rounded(slopes) : Buffer<float>{};
+    // Many classes make the sums as large as a Gram matrix, which wants long blocks.
+    Sweep& blocks = classes_ > 4 ? sweep : sweep_for(measure, sample);
+    Vector total = blocks.sum(sample, size, cost, [&](Block& block, double* sums) {
+      ByClass p, residual(classes_);
+      PerRow weight;
+      row_weights(response.weights, block.rows, weight);
+      const auto add_gradient = [&](auto tile, auto of_dense) {
+        p = with_offsets(block.rows, by_class_.scores(block, tile, slopes, of_dense));
+        const double curved = pointwise(block.rows, p, weight, residual, sums[loss_at]);
+        by_class_.add_transposed(block, tile, residual, sums + gradient_at);
+        return curved;
+      };
+      const double curved = single ? add_gradient(block.pack<float>(), rounded.data())
+                                   : add_gradient(block.pack(), slopes.data());
+      sums[curvature_at] += curved;
+      if (!pairs || !sweep.sampled(block.rows, measure.stride)) return;
+      sums[sampled_curvature_at] += curved;
+      add_grams(block, p, weight, measure.kind, sums + gram_at);
+    });
     Sums sums = common_sums(total, measure, sample);
-    sums.curvature /= double(classes_);
+    sums.curvature /= double(classes_), sums.single = single;
     (sums.gradient = by_class_.vector(&total[gradient_at])) *= double(sample.stride);
     if (pairs) sums.hessian = hessian(&total[gram_at], double(sample.stride) / sums.share);
     return sums;
@@ -137,24 +146,28 @@ class Softmax : public Evaluator {
  private:
   struct ClassCurvature : Curvature {
     ClassCurvature(Softmax& family, Matrix p)
-        : sweep(family.light_sweep()), weights(family.response.weights), p(std::move(p)) {}
+        : sweep(family.classes_ > 4 ? family.sweep : family.light_sweep()),
+          weights(family.response.weights),
+          p(std::move(p)) {}
 
     Vector times(const Vector& v) override { return softmax_product(sweep, p.data(), weights, v); }
 
     Matrix moments() override {
-      const Index terms = sweep.layout.terms;
-      // If the rows are all alike, as at the start, one pass serves every class.
-      const bool alike = (p.colwise() - p.col(0)).isZero(0);
-      const Matrix shared = alike ? fastlogit::moments(sweep, weights) : Matrix{};
-      Matrix found(2, terms * p.rows());
-      for (Index k = 0; k < p.rows(); ++k) {
-        auto own = found.middleCols(k * terms, terms);
-        if (alike)
-          own = p(k, 0) * (1 - p(k, 0)) * shared;
-        else
-          own = fastlogit::moments(sweep,
-                                   {weighted(p.row(k).array() * (1 - p.row(k).array())).data()});
-      }
+      const ClassLayout by_class(sweep.layout, p.rows());
+      const double cost = 2 * double(p.rows()) * sweep.layout.product_cost();
+      Vector total = sweep.sum({}, 2 * by_class.size(), cost, [&](Block& block, double* sums) {
+        ByClass variance(p.rows());
+        PerRow weight;
+        row_weights(weights, block.rows, weight);
+        for (Index i = 0; i < block.rows.count; ++i) {
+          const double* own = &p(0, block.rows.first + i);
+          for (Index k = 0; k < p.rows(); ++k) variance[k][i] = weight[i] * own[k] * (1 - own[k]);
+        }
+        by_class.add_moments(block, variance, sums, sums + by_class.size());
+      });
+      Matrix found(2, sweep.layout.terms * p.rows());
+      found.row(0) = by_class.vector(total.data());
+      found.row(1) = by_class.vector(total.data() + by_class.size());
       return found;
     }
 
@@ -171,9 +184,12 @@ class Softmax : public Evaluator {
   };
 
   ByClass scores(Block& block, kernels::Tile<double> tile, const Vector& slopes) const {
-    ByClass z = by_class_.scores(block, tile, slopes);
-    for (Index i = 0; response.offset && i < block.rows.count; ++i) {
-      const auto* offset = static_cast<const float*>(response.offset.address(block.rows[i]));
+    return with_offsets(block.rows, by_class_.scores(block, tile, slopes));
+  }
+
+  ByClass with_offsets(const Rows& rows, ByClass z) const {
+    for (Index i = 0; response.offset && i < rows.count; ++i) {
+      const auto* offset = static_cast<const float*>(response.offset.address(rows[i]));
       for (Index k = 0; k < classes_; ++k) z[k][i] += offset[k];
     }
     return z;

@@ -78,10 +78,11 @@ class Block {
     return {tile.data(), rows.padded(), layout_.dense, stride};
   }
 
-  kernels::Tile<double> pack() {
+  template <class Real = double>
+  kernels::Tile<Real> pack() {
     PerRow ones;
     std::fill_n(ones.values, most_block_rows, 1.0);
-    return pack<double>(ones);
+    return pack<Real>(ones);
   }
 
   const kernels::SparseBlock& sparse() const { return sparse_; }

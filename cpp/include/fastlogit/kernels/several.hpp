@@ -23,45 +23,56 @@ FASTLOGIT_INLINE void in_groups(Index count, Use use, Index first = 0) {
 }
 
 // z[k] = T b[k]
-inline void products(const Tile<double> tile, const Several<const double> b,
-                     const Several<double> z, Prefetch& ahead) {
+template <class Real>
+void products(const Tile<Real> tile, const Several<const Real> b, const Several<double> z,
+              Prefetch& ahead) {
+  using V = simd::Of<Real>;
+  constexpr int across = sizeof(V) / sizeof(Real);
   for (Index i = 0; i < tile.rows; i += simd::lanes) {
-    const double* x = tile.data + i * tile.stride;
+    const Real* x = tile.data + i * tile.stride;
     in_groups<3>(b.count, [&](Index k, auto size) FASTLOGIT_LAMBDA {
       constexpr int count = size();
-      simd::Doubles dots[count][simd::lanes] = {};
-      for (Index j = 0; j < tile.columns; j += simd::lanes) {
-        if (k == 0) ahead.pace<simd::lanes * simd::bytes>(j / simd::lanes);
-        simd::Doubles slope[count];
+      V dots[count][simd::lanes] = {};
+      for (Index j = 0; j < tile.columns; j += across) {
+        if (k == 0) ahead.pace<simd::lanes * simd::bytes>(j / across);
+        V slope[count];
         FASTLOGIT_UNROLL
-        for (int c = 0; c < count; ++c) slope[c] = simd::load(b[k + c] + j);
+        for (int c = 0; c < count; ++c) slope[c] = simd::read<V>(b[k + c] + j);
         FASTLOGIT_UNROLL
         for (int row = 0; row < simd::lanes; ++row) {
-          const simd::Doubles values = simd::load(x + row * tile.stride + j);
+          const V values = simd::read<V>(x + row * tile.stride + j);
           FASTLOGIT_UNROLL
           for (int c = 0; c < count; ++c) dots[c][row] += values * slope[c];
         }
       }
       FASTLOGIT_UNROLL
-      for (int c = 0; c < count; ++c) simd::store(z[k + c] + i, simd::sums(dots[c]));
+      for (int c = 0; c < count; ++c) {
+        simd::Doubles wide[simd::lanes];
+        FASTLOGIT_UNROLL
+        for (int row = 0; row < simd::lanes; ++row) wide[row] = simd::folded(dots[c][row]);
+        simd::store(z[k + c] + i, simd::sums(wide));
+      }
     });
   }
 }
 
 // g[k] += T' r[k]
-inline void add_transposed(const Tile<double> tile, const Several<double> r,
-                           const Several<double> g, Prefetch& ahead) {
-  in_groups<3>((tile.columns + simd::lanes - 1) / simd::lanes, [&](Index vector, auto width) {
-    const Index j = vector * simd::lanes;
+template <class Real>
+void add_transposed(const Tile<Real> tile, const Several<Real> r, const Several<double> g,
+                    Prefetch& ahead) {
+  using V = simd::Of<Real>;
+  constexpr int lanes = sizeof(V) / sizeof(Real);
+  in_groups<3>((tile.columns + lanes - 1) / lanes, [&](Index vector, auto width) {
+    const Index j = vector * lanes;
     in_groups<4>(r.count, [&](Index k, auto height) {
       constexpr int wide = decltype(width)::value, high = decltype(height)::value;
-      simd::Doubles patch[high][wide] = {};
+      V patch[high][wide] = {};
       for (Index i = 0; i < tile.rows; ++i) {
         if (k == 0) ahead.pace<4 * simd::bytes>(i);
-        simd::Doubles across[wide];
+        V across[wide];
         FASTLOGIT_UNROLL
         for (int w = 0; w < wide; ++w)
-          across[w] = simd::load(tile.data + i * tile.stride + j + w * simd::lanes);
+          across[w] = simd::read<V>(tile.data + i * tile.stride + j + w * lanes);
         FASTLOGIT_UNROLL
         for (int h = 0; h < high; ++h) {
           FASTLOGIT_UNROLL
@@ -71,7 +82,7 @@ inline void add_transposed(const Tile<double> tile, const Several<double> r,
       FASTLOGIT_UNROLL
       for (int h = 0; h < high; ++h) {
         FASTLOGIT_UNROLL
-        for (int w = 0; w < wide; ++w) simd::add_to(g[k + h] + j + w * simd::lanes, patch[h][w]);
+        for (int w = 0; w < wide; ++w) simd::add_to(g[k + h] + j + w * lanes, patch[h][w]);
       }
     });
   });

@@ -31,19 +31,23 @@ class Cholesky {
 
   double least_pivot() const { return lower_.diagonal().array().square().minCoeff(); }
 
-  Vector solve(const Vector& g) const { return from_white(to_white(g)); }
-
-  // Into the coordinates in which the Hessian is the identity, for a gradient.
-  Vector to_white(const Vector& g) const {
-    Vector x = g.cwiseProduct(scale_);
-    lower_.triangularView<Eigen::Lower>().solveInPlace(x);
-    return x;
+  Vector solve(Vector g) const {
+    to_white<Vector&>(g), from_white<Vector&>(g);
+    return g;
   }
 
-  // And back, for a step.
-  Vector from_white(Vector x) const {
-    lower_.transpose().triangularView<Eigen::Upper>().solveInPlace(x);
-    return x.cwiseProduct(scale_);
+  // Into the coordinates in which the Hessian is the identity, for gradients in columns. In place.
+  template <class Columns>
+  void to_white(Columns x) const {
+    x.array().colwise() *= scale_.array();
+    solve_in_place(lower_.triangularView<Eigen::Lower>(), x);
+  }
+
+  // And back, for steps.
+  template <class Columns>
+  void from_white(Columns x) const {
+    solve_in_place(lower_.transpose().triangularView<Eigen::Upper>(), x);
+    x.array().colwise() *= scale_.array();
   }
 
   // L, with L L' = H.
@@ -54,6 +58,12 @@ class Cholesky {
  private:
   // Working by panels lets a large factorisation use the team, and be interrupted.
   static constexpr Index panel = 96;
+
+  // Eigen's solver for matrices would first copy the factor, which one column does not repay.
+  template <class Triangle>
+  static void solve_in_place(const Triangle& triangle, Eigen::Ref<Matrix> x) {
+    x.cols() == 1 ? triangle.solveInPlace(x.col(0)) : triangle.solveInPlace(x);
+  }
 
   bool eliminate(Index first, double floor) {
     const Index n = lower_.rows(), width = std::min(panel, n - first), rest = first + width;

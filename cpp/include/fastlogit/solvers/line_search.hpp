@@ -12,10 +12,10 @@ struct Tangent {
 
 // Where two tangents meet: halfway for a parabola, and right at the kink where an outlying row
 // crosses to the wrong side, which halving would take dozens of passes to find.
-inline double between(const Tangent& low, const Tangent& high) {
+inline double between(const Tangent& low, const Tangent& high, double noise) {
   const double width = high.length - low.length;
   const double meeting = (low.value - high.value + high.slope * width) / (high.slope - low.slope);
-  if (std::abs(high.value - low.value) <= 1e-13 * low.value) return low.length + width / 2;
+  if (std::abs(high.value - low.value) <= noise) return low.length + width / 2;
   return low.length + (std::isfinite(meeting) ? std::clamp(meeting, 1e-12 * width, 0.999 * width)
                                               : 1e-6 * width);
 }
@@ -42,7 +42,8 @@ inline std::optional<Landing> line_search(const Objective& objective, const Poin
   std::optional<Tangent> high;
   double length = proposal.length;
   for (int trial = 0; trial < 60; ++trial) {
-    Point next = at(length, trial == 0 ? proposal.measure : Measure{});
+    Point next = at(
+        length, trial == 0 ? proposal.measure : Measure{Measure::none, 1, proposal.measure.single});
     if (proposal.solved) {
       if (!(next.value <= point.value + 10 * point.noise())) return {};
       return Landing{std::move(next), length};
@@ -64,7 +65,7 @@ inline std::optional<Landing> line_search(const Objective& objective, const Poin
       low = here;
     else
       high = here;
-    length = high ? between(low, *high) : std::min(4 * length, room);
+    length = high ? between(low, *high, point.noise()) : std::min(4 * length, room);
   }
   if (low.length == 0) return {};
   return Landing{at(low.length, proposal.measure), low.length};

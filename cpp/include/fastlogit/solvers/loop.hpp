@@ -88,7 +88,13 @@ inline Stop conclude(const Objective& objective, const Point& point, Proposal la
 inline Stop descend(const Objective& objective, const Steps& steps, Point& point, Run& run) {
   StoppingRule rule(objective);
   bool recorded = true;
+  auto last_taken = steps.begin();
+  // Only the step that asked for float32 sums may see them.
+  const auto sharpen = [&] {
+    if (point.sums.single) point = objective.at(point.coef);
+  };
   const auto end = [&](Stop stop, Proposal last = {}) {
+    sharpen();
     if (!recorded) run.record(point.coef, point.value);
     return conclude(objective, point, std::move(last), stop, run);
   };
@@ -96,7 +102,9 @@ inline Stop descend(const Objective& objective, const Steps& steps, Point& point
     if (!point.finite()) return end(Stop::not_finite);
     std::optional<Proposal> proposal;
     auto step = steps.begin();
-    while ((*step)->retired || !(proposal = (*step)->propose(point))) ++step;
+    for (; (*step)->retired || !(proposal = (*step)->propose(point)); ++step)
+      if (step == last_taken) sharpen();
+    last_taken = step;
     run.took((*step)->name());
     if (proposal->trouble) return end(*proposal->trouble);
     if (const auto stop = rule.verdict(point, *proposal)) return end(*stop, std::move(*proposal));

@@ -15,7 +15,7 @@ struct Point {
 
   bool finite() const { return std::isfinite(value) && std::isfinite(gradient.sum()); }
   // Two values closer than this cannot be told apart.
-  double noise() const { return 1e-13 * std::abs(value); }
+  double noise() const { return (sums.single ? 1e-7 : 1e-13) * std::abs(value); }
 };
 
 class Objective {

@@ -34,15 +34,14 @@ inline double newton_in_steps(const Shape& shape) {
   return std::min(250 * size / rows, 5.0) * hessian / gradient_step(shape);
 }
 
-// Whitening the dense terms of every equation, in gradient steps. It is out of reach if that is the
+// Whitening the dense terms, in gradient steps. It is out of reach if that is the
 // whole Hessian, or if the rows are too few to tell those terms apart.
 inline double whitening_in_steps(const Shape& shape) {
-  const double dense = double(shape.dense), equations = double(shape.equations);
-  if (shape.dense == shape.size() || shape.dense > shape.rows ||
-      dense > largest_factored / std::sqrt(equations))
+  const double dense = double(shape.dense);
+  if (shape.dense == shape.size() || shape.dense > shape.rows || shape.dense > largest_factored)
     return simd::infinity;
   const double measuring = double(shape.rows) * shape.gram_cost / 2;
-  return (measuring + 0.06 * equations * dense * dense * dense) / gradient_step(shape);
+  return (measuring + 0.06 * dense * dense * dense) / gradient_step(shape);
 }
 
 // A rough Hessian of one row in `stride` and its factoring, in passes.
@@ -72,9 +71,9 @@ inline Index widest_stride(const Shape& shape, const Matrix& hessian, double cur
   return Index(std::max(1.0, std::min({rarest / 500, rows / double(90 * shape.terms), 16.0})));
 }
 
-// To confirm an optimum, a Hessian needs only three rows a coefficient.
+// To confirm an optimum, a Hessian needs only two rows a coefficient.
 inline Index confirming_stride(const Shape& shape) {
-  return std::clamp<Index>(shape.rows / (3 * shape.size()), 1, 16);
+  return std::clamp<Index>(shape.rows / (2 * shape.size()), 1, 16);
 }
 
 // A thinner sample is cheaper to measure, and leaves more passes to make. Each pass shrinks the
@@ -123,8 +122,11 @@ inline Plan plan(const Shape& shape, const Penalty& penalty, Occasion occasion) 
   Plan plan;
   std::vector<Stage>& stages = plan.stages;
 
+  // A lasso factors several times a step, and on long sparse rows it needs few passes.
+  const bool is_text = penalty.l1.size() && shape.sparse_entries > double(8 + shape.dense);
   // Factoring would cost more than some hundred passes. Only a penalty makes it safe to do without.
-  if (may_iterate && penalty.shrinks() && size > std::min(2 * affordable, cost::largest_factored)) {
+  if (may_iterate && penalty.shrinks() &&
+      size > std::min((is_text ? 1 : 2) * affordable, cost::largest_factored)) {
     plan.drops_empty_terms = shape.entries() < 4 * double(shape.terms);  // As with hashed features.
     // With more rows, the Hessians of their space cost more than the passes that they save.
     const bool few_rows = shape.rows * shape.equations <= std::min<Index>(1500, shape.terms / 4);

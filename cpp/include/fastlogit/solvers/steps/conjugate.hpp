@@ -2,6 +2,7 @@
 // coefficients that are off their kinks or want to be, and stops each at the next kink.
 #pragma once
 
+#include "fastlogit/solvers/plan.hpp"
 #include "fastlogit/solvers/steps/preconditioner.hpp"
 
 namespace fastlogit {
@@ -26,7 +27,7 @@ class Conjugate : public Step {
 
     curvature_ = objective.evaluator.curvature(point.coef);
     if (!preconditioner_ || last_decrement_ > 0.02 || preconditioner_->lopsided)
-      preconditioner_.emplace(objective, *curvature_, objective.shape.dense <= most_whitened);
+      preconditioner_.emplace(objective, *curvature_, whitens());
     Vector step = newton_step(point, pull);
     if (!(pull.dot(step) < 0)) {
       step = -pull.cwiseQuotient(preconditioner_->diagonal);
@@ -42,6 +43,13 @@ class Conjugate : public Step {
  private:
   static constexpr Index most_whitened = 200;  // Dense terms.
   static constexpr int many_steps = 20, most_products = 1000, most_rounds = 4;
+
+  // Under kinks, each equation needs a factor of its own at each step.
+  bool whitens() const {
+    const bool cheap =
+        !objective.penalty.has_kinks() && cost::whitening_in_steps(objective.shape) < 5;
+    return cheap || objective.shape.dense <= most_whitened;
+  }
 
   Vector newton_step(const Point& point, const Vector& pull) {
     const Penalty& penalty = objective.penalty;

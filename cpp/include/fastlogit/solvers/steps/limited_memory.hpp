@@ -21,6 +21,7 @@ class LimitedMemory : public Step {
         lead_(lead) {}
 
   const char* name() const override { return "L-BFGS"; }
+  Measure first_measure() override { return {Measure::none, 1, true}; }
 
   std::optional<Proposal> propose(Point& point) override {
     if (steps_ >= patience_) return retire();
@@ -46,10 +47,10 @@ class LimitedMemory : public Step {
     // That is only an estimate. A ridge bounds the true decrement. Without one, only a Hessian can
     // rule out collinear and separated terms, and the margin lets a single one do it.
     const double tol = objective.settings.tol;
-    if (objective.penalty.shrinks() && decrement <= tol)
+    if (objective.penalty.shrinks() && decrement <= tol && !point.sums.single)
       if (const double bound = preconditioner_->bound(pull, false); bound <= tol)
         return stay(point, bound);
-    if (!objective.penalty.shrinks() && decrement <= tol / 30) {
+    if (!objective.penalty.shrinks() && decrement <= tol / 15) {
       lead_.near_optimum = true;
       return retire();
     }
@@ -59,6 +60,9 @@ class LimitedMemory : public Step {
     Proposal proposal{preconditioner_->centred(std::move(step))};
     if (!(objective.slope(point, proposal.step) < 0)) return retire();
     proposal.counts = decades_.ends_one(decrement);
+    // Rounding to float32 leaves a decrement of about 1e-7, or more if it shows as slow progress.
+    single_ &= decrement > std::max(tol, 2e-6) && steps_ < 20;
+    proposal.measure.single = single_;
     steps_ = proposal.counts ? 1 : steps_ + 1;
     return proposal;
   }
@@ -82,7 +86,7 @@ class LimitedMemory : public Step {
   }
 
   const double patience_, price_;
-  bool whiten_;
+  bool whiten_, single_ = true;
   Lead& lead_;
   std::optional<Preconditioner> preconditioner_;
   Secants secants_{5};

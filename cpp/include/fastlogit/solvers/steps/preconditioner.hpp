@@ -27,10 +27,7 @@ class Preconditioner {
       least_.segment(first, terms_) = (1e-8 * own).min(own[0]).max(1e-16 * own);
     }
     if (objective.penalty.l2.size()) least_ = least_.cwiseMax(objective.penalty.l2);
-    if (whitened_ == 1) return;
-    correlations_ = objective.evaluator.dense_gram(curvature.by_row());
-    const Vector inverse = correlations_.diagonal().cwiseMax(1e-300).cwiseSqrt().cwiseInverse();
-    correlations_ = inverse.asDiagonal() * correlations_ * inverse.asDiagonal();
+    if (whitened_ > 1) gram_ = objective.evaluator.dense_gram(curvature.by_row());
   }
 
   // The decrement, if the Hessian were its diagonal.
@@ -49,31 +46,32 @@ class Preconditioner {
   }
 
   // Prepares a matrix R that makes R' H R about the identity, for the coefficients whose entry in
-  // `free` is 1. It scales each term, whitens the dense ones, and centres the others by moving the
-  // intercept.
+  // `free` is 1. It scales each term, centres it by moving its equation's intercept, and whitens
+  // the dense ones.
   void restrict_to(const Vector& free) {
     const Shape& shape = objective_.shape;
-    // With more dense terms than rows, most of the Hessian's eigenvalues are the ridge's own.
-    // Dividing by the whole diagonal would scatter them.
-    const double share = shape.dense > shape.rows && !objective_.penalty.l1.size() ? 1e-4 : 1;
-    means_.resize(free.size()), scale_.resize(free.size()), blocks_.clear();
+    const bool wide = shape.dense > shape.rows && !objective_.penalty.l1.size();
+    means_.resize(free.size()), scale_.resize(free.size()), blocks_.clear(), common_.resize(0);
+    Vector shares(free.size());  // The data's, of the diagonal.
     for (Index first = 0; first < free.size(); first += terms_) {
       const double per_sum = free[first] / diagonal[first];
       for (Index j = first; j < first + terms_; ++j) {
-        const bool centred = j >= first + whitened_;
-        means_[j] = centred ? sums_[j] * per_sum : 0;
+        means_[j] = j > first ? sums_[j] * per_sum : 0;
         const double variance = std::max(of_data_[j] - means_[j] * sums_[j], 1e-8 * of_data_[j]);
-        scale_[j] =
-            free[j] / std::sqrt(variance * (centred ? share : 1) + objective_.penalty.l2_at(j));
+        // With more dense terms than rows, most of the Hessian's eigenvalues are the ridge's own.
+        // Dividing by the whole diagonal would scatter them.
+        const double counted = wide && j >= first + whitened_ ? 1e-4 * variance : variance;
+        scale_[j] = free[j] / std::sqrt(counted + objective_.penalty.l2_at(j));
+        shares[j] = variance * scale_[j] * scale_[j];
       }
-      if (whitened_ == 1) continue;
-      const Vector unit = of_data_.segment(first, whitened_)
-                              .cwiseSqrt()
-                              .cwiseProduct(scale_.segment(first, whitened_));
-      Matrix block = unit.asDiagonal() * correlations_ * unit.asDiagonal();
-      block.diagonal().setOnes();
-      blocks_.emplace_back(objective_.evaluator.team).factor_damped(block);
+      // The others, one a row, share the trace. The intercept's must not be left far below them.
+      if (const Index rest = terms_ - whitened_; wide)
+        scale_.segment(first + whitened_, rest) /=
+            std::sqrt(1 + shares.segment(first + whitened_, rest).sum() / double(shape.rows));
     }
+    if (whitened_ > 1) factor_blocks(free, shares);
+    if (whitened_ == 1 && free[free.size() - terms_] == 0 && !objective_.penalty.has_kinks())
+      find_common_parts();
   }
 
   // R v
@@ -81,8 +79,8 @@ class Preconditioner {
 
   // Its two halves. The second changes only the intercepts, unless it levels.
   Vector scaled(Vector v) const {
-    for (std::size_t k = 0; k < blocks_.size(); ++k)
-      v.segment(k * terms_, whitened_) = blocks_[k].from_white(v.segment(k * terms_, whitened_));
+    each_block(v, [](const Cholesky& block, auto part) { block.from_white(part); });
+    shrink_common_parts(v);
     v.array() *= scale_.array();
     return v;
   }
@@ -101,8 +99,8 @@ class Preconditioner {
       g.segment(first, terms_) =
           (g.segment(first, terms_) - double(g[first]) * means_.segment(first, terms_))
               .cwiseProduct(scale_.segment(first, terms_));
-    for (std::size_t k = 0; k < blocks_.size(); ++k)
-      g.segment(k * terms_, whitened_) = blocks_[k].to_white(g.segment(k * terms_, whitened_));
+    shrink_common_parts(g);
+    each_block(g, [](const Cholesky& block, auto part) { block.to_white(part); });
     return g;
   }
 
@@ -110,10 +108,60 @@ class Preconditioner {
   bool lopsided;  // If so, an outlying row may dominate it, and it will soon be out of date.
 
  private:
+  // Without kinks the equations have the same free terms, and one factor serves them all.
+  void factor_blocks(const Vector& free, const Vector& shares) {
+    const Index equations = objective_.shape.equations;
+    const auto dense = [&](const Vector& v) {
+      return Matrix::Map(v.data(), terms_, equations).topRows(whitened_);
+    };
+    Matrix covariances = gram_ - dense(means_) * dense(sums_).transpose();
+    covariances.row(0).setZero(), covariances.col(0).setZero();
+    const Vector variances =
+        covariances.diagonal().cwiseMax(1e-8 * gram_.diagonal()).cwiseMax(1e-300);
+    const Index together = objective_.penalty.has_kinks() ? 1 : equations;
+    for (Index first = 0; first < equations; first += together) {
+      const auto pooled = [&](const Vector& v) -> Vector {
+        return dense(v).middleCols(first, together).rowwise().sum();
+      };
+      const Vector unit = pooled(shares)
+                              .cwiseQuotient(pooled(free).cwiseMax(1))
+                              .cwiseQuotient(variances)
+                              .cwiseSqrt();
+      Matrix block = unit.asDiagonal() * covariances * unit.asDiagonal();
+      block.diagonal().setOnes();
+      blocks_.emplace_back(objective_.evaluator.team).factor_damped(block);
+    }
+  }
+
+  template <class Use>
+  void each_block(Vector& v, Use use) const {
+    auto dense = Matrix::Map(v.data(), terms_, v.size() / terms_).topRows(whitened_);
+    for (Index k = 0, count = Index(blocks_.size()); k < count; ++k)
+      use(blocks_[k], dense.middleCols(k, dense.cols() / count));
+  }
+
+  // With no intercept to centre them, the columns' means add one direction of great curvature. This
+  // finds a vector u for each equation, such that I - u u' undoes it.
+  void find_common_parts() {
+    common_ = sums_.cwiseProduct(scale_);
+    for (Index first = 0; first < common_.size(); first += terms_) {
+      auto u = common_.segment(first, terms_);
+      const double squared = u.squaredNorm(), curvature = squared / of_data_[first];
+      if (squared > 0) u *= std::sqrt((1 - 1 / std::sqrt(1 + curvature)) / squared);
+    }
+  }
+
+  void shrink_common_parts(Vector& v) const {
+    for (Index first = 0; first < common_.size(); first += terms_) {
+      const auto u = common_.segment(first, terms_);
+      v.segment(first, terms_) -= u.dot(v.segment(first, terms_)) * u;
+    }
+  }
+
   const Objective& objective_;
   const Index terms_, whitened_;  // The first so many terms of an equation have known correlations.
-  Vector sums_, of_data_, least_, means_, scale_;
-  Matrix correlations_;
+  Vector sums_, of_data_, least_, means_, scale_, common_;
+  Matrix gram_;  // Of those, summed over the equations.
   std::vector<Cholesky> blocks_;
 };
 

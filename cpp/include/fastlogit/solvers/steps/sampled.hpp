@@ -96,7 +96,7 @@ class Sampled : public Step {
   // and moving a row's log-odds by u shrinks its curvature by at most exp(-u).
   bool confirm(const Point& point, Proposal& proposal) const {
     const double tol = objective.settings.tol;
-    double bound = objective.decrement(factor_.to_white(point.gradient).squaredNorm() / share_);
+    double bound = objective.decrement(point.gradient.dot(factor_.solve(point.gradient)) / share_);
     if (!(bound <= tol)) return false;
     constexpr double most_moved = 5;
     Evaluator& rows = objective.evaluator;
