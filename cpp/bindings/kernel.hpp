@@ -1,6 +1,9 @@
 // `Kernel`: a design as Python holds it, and the passes over it.
 #pragma once
 
+#include "fastlogit/families/absorbed.hpp"
+#include "fastlogit/families/conditional.hpp"
+#include "fastlogit/families/ordinal.hpp"
 #include "fastlogit/passes/influence.hpp"
 #include "fastlogit/passes/perceptron.hpp"
 #include "fastlogit/passes/predict.hpp"
@@ -34,8 +37,20 @@ struct Kernel {
   auto with_family(const Design& rows, py::handle outcome, double event_rate, Work work) const {
     const Response known = response(outcome);
     const Index classes = outcome.attr("classes").cast<Index>();
-    py::gil_scoped_release released;
+    const py::object structure = outcome.attr("structure");
+    const std::string model =
+        structure.is_none() ? "" : structure.attr("model").cast<std::string>();
     Team team(threads, check_signals);
+    std::unique_ptr<Evaluator> family;
+    if (model == "conditional")
+      family = std::make_unique<Conditional>(rows, scaling, team, known, sets(structure));
+    if (model == "absorbed")
+      family = std::make_unique<Absorbed>(rows, scaling, team, known, factors(structure));
+    const Column decided = model == "ordinal" ? column(structure.attr("decided")) : Column{};
+    py::gil_scoped_release released;
+    if (model == "ordinal")
+      family = std::make_unique<Ordinal>(rows, scaling, team, known, classes, decided);
+    if (family) return work(std::move(*family));
     return classes ? work(Softmax(rows, scaling, team, known, classes, event_rate))
                    : work(Binomial(rows, scaling, team, known, event_rate));
   }
@@ -55,6 +70,32 @@ inline double largest_move(const Kernel& kernel, py::handle outcome, const Vecto
   return kernel.with_family(kernel.design, outcome, 0, [&](Evaluator&& rows) {
     return rows.largest_move(coef, step, 1, exact_saturation);
   });
+}
+
+inline py::tuple set_residuals(const Kernel& kernel, py::handle outcome, const Vector& coef) {
+  Vector residuals(kernel.design.rows), variances(kernel.design.rows);
+  kernel.with_family(kernel.design, outcome, 0, [&](Evaluator&& rows) {
+    return dynamic_cast<Conditional&>(rows).evaluate(coef, {}, {}, residuals.data(),
+                                                     variances.data());
+  });
+  return py::make_tuple(std::move(residuals), std::move(variances));
+}
+
+inline py::tuple within(const Kernel& kernel, py::handle structure, py::handle weights,
+                        py::handle target, double accuracy) {
+  const Factors absorbed = factors(structure);
+  Matrix effects(kernel.design.terms(), absorbed.levels());
+  Matrix gram = kernel.run(
+      [&, w = pointer<double>(weights), t = pointer<double>(target)](Sweep& sweep) {
+        Spans spans(sweep, absorbed.first);
+        Within found(sweep, spans, absorbed);
+        found.solve(w, t, accuracy, accuracy);
+        effects.leftCols(found.first.cols()) = found.first.topRows(effects.rows());
+        effects.rightCols(found.later.cols()) = found.later.topRows(effects.rows());
+        return found.gram;
+      },
+      Passes::with_matrices);
+  return py::make_tuple(std::move(effects), std::move(gram));
 }
 
 inline py::tuple predictions(const Kernel& kernel, const Vector& coef, py::handle offset,
@@ -127,6 +168,8 @@ inline void define_kernel(py::module_& module) {
       .def_property_readonly("scale", [](const Kernel& k) { return k.scaling.scale; })
       .def("evaluate", evaluate)
       .def("largest_move", largest_move)
+      .def("set_residuals", set_residuals)
+      .def("within", within)
       .def("predict", predictions)
       .def("predict_classes", class_predictions)
       .def("hessian_product", product)

@@ -2,6 +2,7 @@
 // parts are headers, since each further source file would compile Eigen and pybind11 again.
 #include "functions.hpp"
 #include "kernel.hpp"
+#include "many.hpp"
 #include "solver.hpp"
 
 namespace {
@@ -25,6 +26,7 @@ std::vector<std::string> instruction_sets() {
 PYBIND11_MODULE(FASTLOGIT_MODULE, module) {
   fastlogit::bindings::define_kernel(module);
   fastlogit::bindings::define_solver(module);
+  fastlogit::bindings::define_many(module);
   fastlogit::bindings::define_functions(module);
   module.def("instruction_sets", instruction_sets);
   module.attr("compiler") = FASTLOGIT_COMPILER;

@@ -101,13 +101,10 @@ inline py::object fit_matrix(const py::array& X, py::handle y, double tol, int m
     return detail::result(minimize(family, null, asked), family, asked, options);
   }();
   if (!result.converged()) return py::none();
-  const auto array = [](const auto& values) {
-    return py::array_t<double>(Index(values.size()), values.data());
-  };
-  return py::make_tuple(array(result.coef),
-                        covariance ? py::cast(result.covariance_root) : py::none(),
-                        -result.log_likelihood, array(result.objectives), array(result.seconds),
-                        zero_one_columns(design), result.route, py::bytes(bits));
+  return py::make_tuple(
+      array_of(result.coef), covariance ? py::cast(result.covariance_root) : py::none(),
+      -result.log_likelihood, array_of(result.objectives), array_of(result.seconds),
+      zero_one_columns(design), result.route, py::bytes(bits));
 }
 
 inline void define_solver(py::module_& module) {

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "fastlogit/families/evaluator.hpp"
+#include "fastlogit/passes/within.hpp"
 
 namespace fastlogit::bindings {
 
@@ -48,6 +49,23 @@ const T* pointer(py::handle values) {
   if (!py::isinstance<py::array_t<T, py::array::c_style>>(values))
     throw py::type_error("expected a contiguous array of another type");
   return static_cast<const T*>(borrowed(values).data());
+}
+
+template <class Values>
+py::array array_of(const Values& values) {
+  return py::array_t<double>(Index(values.size()), values.data());
+}
+
+inline Sets sets(py::handle structure) {
+  const py::object starts = structure.attr("starts");
+  return {pointer<Index>(starts), Index(py::len(starts)) - 1};
+}
+
+inline Factors factors(py::handle structure) {
+  Factors found{sets(structure), {}, structure.attr("later_levels").cast<Index>()};
+  for (const py::handle codes : structure.attr("later"))
+    found.codes.push_back(pointer<std::int32_t>(codes));
+  return found;
 }
 
 inline Response response(py::handle outcome) {

@@ -4,77 +4,12 @@
 // doubles, are read in place. Bad input throws std::invalid_argument.
 #pragma once
 
+#include <unordered_map>
+
 #include "fastlogit/data/from_eigen.hpp"
-#include "fastlogit/passes/predict.hpp"
-#include "fastlogit/units.hpp"
+#include "fastlogit/fits.hpp"
 
 namespace fastlogit {
-
-namespace detail {
-
-inline Result fit(const Design& design, const Eigen::Ref<const Vector>& y, const Options& options) {
-  check(design, y.size(), options);
-  require((y.array() >= 0 && y.array() <= 1).all(), "y must lie in [0, 1]");
-  const Vector& w = options.weights;
-  const Eigen::Vector2d by_class = w.size()
-                                       ? Eigen::Vector2d(w.dot((1 - y.array()).matrix()), w.dot(y))
-                                       : Eigen::Vector2d(double(y.size()) - y.sum(), y.sum());
-  Team team(thread_count(options.threads));
-  const Scaling scaling = probe_scaling(design, options.intercept);
-  const Rearranged read(design);
-  Binomial rows(read.design, scaling, team, response(y, options), y.mean());
-  return solve(rows, by_class, options);
-}
-
-inline MultinomialResult fit_multinomial(const Design& design,
-                                         const Eigen::Ref<const Vector>& labels,
-                                         const Options& options) {
-  check(design, labels.size(), options);
-  require((labels.array() >= 0 && labels.array() < double(design.rows) &&
-           labels.array() == labels.array().floor())
-              .all(),
-          "labels must be the whole numbers from 0 to classes - 1");
-  require(!options.offset.size() && !options.lower.size() && !options.upper.size(),
-          "offset, lower and upper do not apply to several classes");
-  Vector by_class = Vector::Zero(Index(labels.maxCoeff()) + 1);
-  for (Index i = 0; i < design.rows; ++i)
-    by_class[Index(labels[i])] += options.weights.size() ? options.weights[i] : 1;
-  const Index classes = by_class.size();
-  Team team(thread_count(options.threads));
-  const Scaling scaling = probe_scaling(design, options.intercept);
-  Softmax rows(design, scaling, team, response(labels, options), classes,
-               by_class.minCoeff() / by_class.sum());
-  Result flat = solve(rows, by_class, options);
-  return {{flat.stop,
-           flat.coef.reshaped(flat.coef.size() / (classes - 1), classes - 1).transpose(),
-           std::move(flat.covariance_root),
-           flat.log_likelihood,
-           std::move(flat.objectives),
-           std::move(flat.seconds),
-           std::move(flat.route),
-           {},
-           flat.intercept}};
-}
-
-// From a column of coefficients for each equation.
-inline Matrix predict_proba(const Design& design, const Matrix& by_term, bool intercept,
-                            const Vector& offset) {
-  require(by_term.rows() == design.terms() - !intercept, "X must have the columns of the fit");
-  require(!offset.size() || offset.size() == design.rows,
-          "offset must have one value for each row");
-  Matrix coef = Matrix::Zero(design.terms(), by_term.cols()), out(by_term.cols(), design.rows);
-  coef.bottomRows(by_term.rows()) = by_term;
-  Team team(thread_count(0));
-  Sweep sweep(design, Scaling::none(design.terms()), team, Passes::with_vectors);
-  const bool finite =
-      coef.cols() > 1
-          ? predict_classes(sweep, coef.reshaped(), true, out.data())
-          : predict(sweep, coef, {offset.size() ? offset.data() : nullptr}, true, out.data());
-  require(finite, "X or the offset has a value that is not finite");
-  return out.transpose();
-}
-
-}  // namespace detail
 
 // `y` holds 0 and 1, or proportions.
 template <class Predictors, class Outcomes>
@@ -93,14 +28,68 @@ MultinomialResult fit_multinomial(const Eigen::EigenBase<Predictors>& X,
                                  labels.derived().template cast<double>().matrix(), options);
 }
 
+// Proportional odds, for `labels` from 0 to levels - 1: logit P(label <= k) = threshold[k] - X b.
+template <class Predictors, class Labels>
+OrdinalResult fit_ordinal(const Eigen::EigenBase<Predictors>& X,
+                          const Eigen::DenseBase<Labels>& labels, const Options& options = {}) {
+  return detail::fit_ordinal(View<Predictors>(X.derived()).design,
+                             labels.derived().template cast<double>().matrix(), options);
+}
+
+// The conditional logit, which has no intercept. `sets` holds any whole number for each row.
+template <class Predictors, class Outcomes, class Labels>
+ConditionalResult fit_conditional(const Eigen::EigenBase<Predictors>& X,
+                                  const Eigen::DenseBase<Outcomes>& y,
+                                  const Eigen::DenseBase<Labels>& sets,
+                                  const Options& options = {}) {
+  return detail::fit_conditional(View<Predictors>(X.derived()).design,
+                                 y.derived().template cast<double>().matrix(),
+                                 detail::set_labels(sets), options);
+}
+
 // One column, for the event. A model that was fitted with an offset needs that of these rows.
 template <class Predictors>
 Matrix predict_proba(const Result& result, const Eigen::EigenBase<Predictors>& X,
                      const Vector& offset = {}) {
-  detail::require(offset.size() || !result.offset,
-                  "the model was fitted with an offset, so these rows need one");
+  detail::require_offset(result, offset);
   return detail::predict_proba(View<Predictors>(X.derived()).design, result.coef, result.intercept,
                                offset);
+}
+
+// One column for each level.
+template <class Predictors>
+Matrix predict_proba(const OrdinalResult& result, const Eigen::EigenBase<Predictors>& X,
+                     const Vector& offset = {}) {
+  detail::require_offset(result, offset);
+  const Index cuts = result.levels - 1;
+  const Eigen::ArrayXd z =
+      detail::predict_proba(View<Predictors>(X.derived()).design,
+                            result.coef.tail(result.coef.size() - cuts), false, offset, false);
+  Matrix p(z.size(), result.levels);
+  for (Index k = 0; k <= cuts; ++k) {
+    const double low = k ? result.coef[k - 1] : -simd::infinity,
+                 high = k < cuts ? result.coef[k] : simd::infinity;
+    p.col(k) = -std::expm1(low - high) / (1 + (low - z).exp()) / (1 + (z - high).exp());
+  }
+  return p;
+}
+
+// One column: each row's chance of being its set's one event.
+template <class Predictors, class Labels>
+Matrix predict_proba(const ConditionalResult& result, const Eigen::EigenBase<Predictors>& X,
+                     const Eigen::DenseBase<Labels>& sets, const Vector& offset = {}) {
+  detail::require_offset(result, offset);
+  Vector z = detail::predict_proba(View<Predictors>(X.derived()).design, result.coef, false, offset,
+                                   false);
+  detail::require(sets.size() == z.size(), "sets must have one label for each row");
+  const std::vector<std::int64_t> labels = detail::set_labels(sets);
+  std::unordered_map<std::int64_t, std::vector<Index>> members;
+  for (Index i = 0; i < z.size(); ++i) members[labels[i]].push_back(i);
+  for (const auto& [label, rows] : members) {
+    const Vector odds = (z(rows).array() - z(rows).maxCoeff()).exp();
+    z(rows) = odds / odds.sum();
+  }
+  return z;
 }
 
 // One column for each class.

@@ -30,16 +30,21 @@ struct BasicResult {
   std::vector<double> objectives, seconds;  // One entry an iteration, the start first.
   std::vector<std::string> route;           // The kinds of step that ran, in order.
   std::vector<Index> at_bound;              // The columns whose coefficient is at a limit.
-  bool intercept = true;
+  bool intercept = true, offset = false;    // Whether it was fitted with them.
 
   bool converged() const { return stop == Stop::converged; }
   int iterations() const { return int(objectives.size()) - 1; }
   Matrix covariance() const { return covariance_root * covariance_root.transpose(); }
 };
 
-struct Result : BasicResult<Vector> {
-  bool offset = false;  // Whether it was fitted with one.
+struct Result : BasicResult<Vector> {};
+
+// Its coefficients begin with the levels - 1 thresholds.
+struct OrdinalResult : BasicResult<Vector> {
+  Index levels = 0;
 };
+
+struct ConditionalResult : BasicResult<Vector> {};
 
 // A row of coefficients for each class but the first, against that one. The covariance takes them
 // row after row.

@@ -94,7 +94,10 @@ class Team {
       for (Index index; (index = next_++) < count_;)
         if (proceed(member)) (*task_)(index, member);
     } catch (...) {
-      announce([&] { failure_ = std::current_exception(), failed_ = true, next_ = count_.load(); });
+      announce([&] {
+        if (!failure_) failure_ = std::current_exception();
+        failed_ = true, next_ = count_.load();
+      });
     }
   }
 

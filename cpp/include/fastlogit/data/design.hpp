@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "fastlogit/data/column.hpp"
@@ -35,6 +36,27 @@ struct Csr {
   const std::int64_t* starts = nullptr;
   const std::int32_t* terms = nullptr;
   const double* values = nullptr;
+};
+
+// A copy of some of those rows.
+class OwnedCsr {
+ public:
+  Csr take(const Csr& csr, const Rows& rows) {
+    starts.assign(1, 0), terms.clear(), values.clear();
+    for (Index i = 0; i < rows.count; ++i) {
+      const Index begin = csr.starts[rows[i]], end = csr.starts[rows[i] + 1];
+      terms.insert(terms.end(), csr.terms + begin, csr.terms + end);
+      values.insert(values.end(), csr.values + begin, csr.values + end);
+      starts.push_back(Index(terms.size()));
+    }
+    return view();
+  }
+
+  Csr view() const { return {starts.data(), terms.data(), values.data()}; }
+
+  std::vector<std::int64_t> starts;
+  std::vector<std::int32_t> terms;
+  std::vector<double> values;
 };
 
 struct Design {

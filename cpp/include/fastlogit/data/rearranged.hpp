@@ -9,9 +9,10 @@ namespace fastlogit {
 // columns. Any other design is left as it is.
 class Rearranged {
  public:
-  explicit Rearranged(const Design& source) : design(source) {
+  explicit Rearranged(const Design& source, Index most_columns = 20, Index most_values = 100'000)
+      : design(source) {
     const RowMajor& matrix = source.matrix;
-    if (matrix.columns > 20 || matrix.columns * source.rows > 100000) return;
+    if (matrix.columns > most_columns || matrix.columns * source.rows > most_values) return;
     copy_.resize(round_up(source.rows, 8), matrix.columns);
     for (Index first = 0; first < source.rows; first += 256)
       for (Index j = 0; j < matrix.columns; ++j)

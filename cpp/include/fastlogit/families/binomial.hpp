@@ -3,19 +3,9 @@
 #pragma once
 
 #include "fastlogit/families/evaluator.hpp"
-#include "fastlogit/math/pointwise.hpp"
+#include "fastlogit/families/logistic_rows.hpp"
 
 namespace fastlogit {
-
-// z = X b + offset
-inline void log_odds(Block& block, const Vector& slopes, const Column& offset, double* z) {
-  block.product(slopes.data(), z);
-  if (!offset) return;
-  PerRow scratch;
-  const double* shift = offset.read(block.rows, scratch.values);
-  for (Index i = 0; i < block.rows.padded(); i += simd::lanes)
-    simd::add_to(z + i, simd::load(shift + i));
-}
 
 // `y` holds each row's share of events, in [0, 1].
 class Binomial : public Evaluator {
@@ -47,10 +37,7 @@ class Binomial : public Evaluator {
           if (!measure.kind || !sweep.sampled(block.rows, measure.stride)) return;
           sums[sampled_curvature_at] += curved;
           if (measure.kind == Measure::exact) return block.add_gram<double>(weight, sums + gram_at);
-          for (Index i = 0; i < block.rows.padded(); i += simd::lanes) {
-            const auto live = simd::abs(simd::load(z + i)) < rough_saturation;
-            simd::store(weight + i, live ? simd::load(weight + i) : simd::Doubles{});
-          }
+          drop_saturated(block.rows, z, rough_saturation, weight);
           block.add_gram<float>(weight, sums + gram_at);
         });
     const double scale = double(sample.stride);
@@ -97,14 +84,7 @@ class Binomial : public Evaluator {
           log_odds(block, slopes, response.offset, z);
           block.product(direction.data(), u);
           row_weights(response.weights, block.rows, weight);
-          simd::Doubles largest{};
-          for (Index i = 0; i < block.rows.padded(); i += simd::lanes) {
-            const simd::Doubles move =
-                simd::load(weight + i) > 0 ? simd::abs(simd::load(u + i)) : 0;
-            largest = simd::abs(simd::load(z + i)) - move < saturation ? simd::max(largest, move)
-                                                                       : largest;
-          }
-          return simd::maximum(largest);
+          return largest_live_move(block.rows, z, u, weight, saturation);
         });
   }
 
@@ -148,15 +128,14 @@ class Binomial : public Evaluator {
     });
   }
 
-  // From log-odds to each row's weighted residual y - p and curvature p (1 - p). Adds to the loss
-  // and returns the sum of the curvatures.
+  // As `logistic_rows`, with the weights that a sample gives its rows.
   double pointwise(Block& block, const Subsample& sample, const double* z, double* residual,
                    double* curvature, double& loss) const {
     const Rows& rows = block.rows;
     PerRow y, weight;
     response.y.copy<double>(rows, y);
     if (!response.weights && sample.rare_outcome < 0 && rows.count == rows.padded())
-      return pointwise<false>(block, z, y, nullptr, residual, curvature, loss);
+      return logistic_rows<false>(block, z, y, nullptr, residual, curvature, loss);
     row_weights(response.weights, rows, weight);
     if (sample.rare_outcome >= 0) {
       const double outcome = rows.picked ? sample.rare_outcome : 1 - sample.rare_outcome;
@@ -166,36 +145,7 @@ class Binomial : public Evaluator {
         y[i] = outcome;
       }
     }
-    return pointwise<true>(block, z, y, weight, residual, curvature, loss);
-  }
-
-  // Without weights, the sum of log(1 + t) is one logarithm of a product. Carrying the product
-  // less one keeps its relative accuracy when every t is tiny.
-  template <bool Weighted>
-  static double pointwise(Block& block, const double* z, const double* y, const double* weight,
-                          double* residual, double* curvature, double& loss) {
-    simd::Doubles summed{}, product{}, curved{};
-    const Index count = block.rows.padded();
-    PerRow tails;  // In a loop of their own: one long chain a row would stall the processor.
-    for (Index i = 0; i < count; i += simd::lanes) {
-      if (i % 8 == 0) block.ahead.step();
-      simd::store(tails + i, simd::Logistic::tail(simd::load(z + i)));
-    }
-    for (Index i = 0; i < count; i += simd::lanes) {
-      const simd::Logistic row(simd::load(z + i), simd::load(tails + i));
-      const simd::Doubles share = simd::load(y + i);
-      const simd::Doubles w = Weighted ? simd::load(weight + i) : simd::splat(1);
-      summed += w * (Weighted ? row.hinge(share) + simd::log1p_unit(row.t) : row.hinge(share));
-      if (!Weighted) product = product * (1 + row.t) + row.t;
-      curved += w * row.curvature();
-      simd::store(residual + i, w * row.residual(share));
-      simd::store(curvature + i, w * row.curvature());
-    }
-    double all_lanes = 0;
-    for (int lane = 0; lane < simd::lanes; ++lane)
-      all_lanes = all_lanes * (1 + product[lane]) + product[lane];
-    loss += simd::sum(summed) + std::log1p(all_lanes);
-    return simd::sum(curved);
+    return logistic_rows<true>(block, z, y, weight, residual, curvature, loss);
   }
 
   const Layout& layout_;

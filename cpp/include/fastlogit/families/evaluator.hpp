@@ -14,9 +14,11 @@ struct Response {
 };
 
 // What the cost of a fit depends on. An equation is one linear predictor, with a coefficient for
-// each term; the coefficients come one equation after another.
+// each term; the coefficients come one equation after another. A family with one equation may have
+// coefficients of its own, which come last and count among the terms.
 struct Shape {
-  Index rows, terms, dense, equations;
+  Index rows, terms, dense, equations, own;
+  bool absorbs;                    // Whether those are absorbed effects.
   double sparse_entries;           // In a row.
   double product_cost, gram_cost;  // Of a row in one equation, in nanoseconds.
 
@@ -70,16 +72,18 @@ class Curvature {
 class Evaluator {
  public:
   Evaluator(const Design& design, const Scaling& scaling, Team& team, const Response& response,
-            Index equations)
+            Index equations, Index own = 0, bool absorbs = false)
       : design(design),
         scaling(scaling),
         team(team),
         response(response),
         sweep(design, scaling, team),
         shape{design.rows,
-              design.terms(),
+              design.terms() + own,
               design.dense_terms(),
               equations,
+              own,
+              absorbs,
               design.entries_per_row(),
               sweep.layout.product_cost(),
               sweep.layout.gram_cost()} {}
@@ -93,6 +97,8 @@ class Evaluator {
   // weight and are not certain to stay beyond `saturation`.
   virtual double largest_move(const Vector& coef, const Vector& step, Index stride,
                               double saturation) = 0;
+
+  virtual bool has_thresholds() const { return false; }
 
   // At least the largest move of a step of length 1 on a row of length 1.
   virtual double unit_move() const { return 1; }

@@ -185,8 +185,9 @@ class Block {
     loaded.matrix_stride = round_up(matrix.columns, simd::lanes);
     if (copy.size() == 0) copy.setZero(loaded.matrix_stride * layout_.block_rows);
     loaded.matrix = copy.data();
-    const Index first = rows.picked ? -1 : rows.first;
-    if (std::exchange(first_copied_, first) == first && !rows.picked) return;
+    const Rows before = std::exchange(copied_, rows);
+    if (!rows.picked && !before.picked && before.first == rows.first && before.count == rows.count)
+      return;
     for (Index i = 0; i < rows.count; ++i)
       std::copy_n(data + rows[i] * matrix.stride, matrix.columns, &copy[i * loaded.matrix_stride]);
   }
@@ -203,25 +204,17 @@ class Block {
 
   void load_csr() {
     const Csr& csr = design_.csr;
-    if (!rows.picked) {
-      sparse_ = {{csr.starts + rows.first, csr.terms, csr.values}, rows.count};
-      return;
-    }
-    starts_.assign(1, 0), terms_.clear(), values_.clear();
-    for (Index i = 0; i < rows.count; ++i) {
-      const Index begin = csr.starts[rows[i]], end = csr.starts[rows[i] + 1];
-      terms_.insert(terms_.end(), csr.terms + begin, csr.terms + end);
-      values_.insert(values_.end(), csr.values + begin, csr.values + end);
-      starts_.push_back(Index(terms_.size()));
-    }
-    sparse_ = {{starts_.data(), terms_.data(), values_.data()}, rows.count};
+    sparse_ = {rows.picked ? entries_.take(csr, rows)
+                           : Csr{csr.starts + rows.first, csr.terms, csr.values},
+               rows.count};
   }
 
   void load_factors() {
     const Index width = Index(design_.factors.size());
-    if (starts_.empty()) {
-      for (Index i = 0; i <= layout_.block_rows; ++i) starts_.push_back(i * width);
-      terms_.resize(starts_.back()), values_.resize(starts_.back());
+    auto& [starts, terms, values] = entries_;
+    if (starts.empty()) {
+      for (Index i = 0; i <= layout_.block_rows; ++i) starts.push_back(i * width);
+      terms.resize(starts.back()), values.resize(starts.back());
     }
     std::int32_t codes[most_block_rows];
     PerRow scratch;
@@ -229,25 +222,23 @@ class Block {
       const Factor factor = design_.factors[f];
       factor.codes.copy(rows, codes);
       for (Index i = 0, count = rows.count; i < count; ++i) {
-        terms_[i * width + f] = factor.terms[codes[i]];
-        values_[i * width + f] = factor.values[codes[i]];
+        terms[i * width + f] = factor.terms[codes[i]];
+        values[i * width + f] = factor.values[codes[i]];
       }
       if (!factor.multiplier) continue;
       const double* multiplier = factor.multiplier.read(rows, scratch.values);
-      for (Index i = 0; i < rows.count; ++i) values_[i * width + f] *= multiplier[i];
+      for (Index i = 0; i < rows.count; ++i) values[i * width + f] *= multiplier[i];
     }
-    sparse_ = {{starts_.data(), terms_.data(), values_.data()}, rows.count};
+    sparse_ = {entries_.view(), rows.count};
   }
 
   const Layout& layout_;
   const Design& design_;
   const bool single_columns_;
   std::tuple<Dense<float>, Dense<double>> dense_;
-  Index first_copied_ = -1;  // The rows in `matrix_copy`, which the next pass may want again.
+  Rows copied_;  // The rows in `matrix_copy`, which the next pass may want again.
   kernels::SparseBlock sparse_{};
-  std::vector<std::int64_t> starts_;
-  std::vector<std::int32_t> terms_;
-  std::vector<double> values_;
+  OwnedCsr entries_;
 };
 
 }  // namespace fastlogit

@@ -41,12 +41,15 @@ void add_product(const ColumnBlock<T> block, const double* b, double* z, Prefetc
     simd::Doubles slope[count];
     FASTLOGIT_UNROLL
     for (int k = 0; k < count; ++k) slope[k] = simd::splat(b[j + k]);
-    for (Index i = 0; i < block.rows; i += simd::lanes) {
-      ahead.pace<count * simd::lanes * sizeof(T)>(i / simd::lanes);
-      simd::Doubles sum = simd::load(z + i);
+    for (Index first = 0; first < block.rows; first += 8) {
+      ahead.pace<count * 8 * sizeof(T)>(first / 8);
       FASTLOGIT_UNROLL
-      for (int k = 0; k < count; ++k) sum += x(k, i) * slope[k];
-      simd::store(z + i, sum);
+      for (int lane = 0; lane < 8; lane += simd::lanes) {
+        simd::Doubles sum = simd::load(z + first + lane);
+        FASTLOGIT_UNROLL
+        for (int k = 0; k < count; ++k) sum += x(k, first + lane) * slope[k];
+        simd::store(z + first + lane, sum);
+      }
     }
   });
 }
@@ -56,15 +59,21 @@ template <class T>
 void add_transposed(const ColumnBlock<T> block, const double* r, double* g, Prefetch& ahead) {
   block.in_groups([&](Index j, auto width, auto x) FASTLOGIT_LAMBDA {
     constexpr int count = width();
-    simd::Doubles dots[count] = {};
-    for (Index i = 0; i < block.rows; i += simd::lanes) {
-      ahead.pace<count * simd::lanes * sizeof(T)>(i / simd::lanes);
-      const simd::Doubles weight = simd::load(r + i);
+    // Where eight rows are two vectors, each has sums of its own, to keep both adders busy.
+    constexpr int halves = simd::lanes < 8 ? 2 : 1, rows = halves * simd::lanes;
+    simd::Doubles dots[halves][count] = {};
+    for (Index i = 0; i < block.rows; i += rows) {
+      ahead.pace<count * rows * sizeof(T)>(i / rows);
       FASTLOGIT_UNROLL
-      for (int k = 0; k < count; ++k) dots[k] += x(k, i) * weight;
+      for (int half = 0; half < halves; ++half) {
+        const simd::Doubles weight = simd::load(r + i + half * simd::lanes);
+        FASTLOGIT_UNROLL
+        for (int k = 0; k < count; ++k) dots[half][k] += x(k, i + half * simd::lanes) * weight;
+      }
     }
     FASTLOGIT_UNROLL
-    for (int k = 0; k < count; ++k) g[j + k] += simd::sum(dots[k]);
+    for (int k = 0; k < count; ++k)
+      g[j + k] += simd::sum(halves > 1 ? dots[0][k] + dots[halves - 1][k] : dots[0][k]);
   });
 }
 

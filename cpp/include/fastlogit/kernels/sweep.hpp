@@ -15,10 +15,16 @@ struct Sample {
 
   // Which block of a run is taken. Scrambled, so that data with a period cannot fall in step.
   static Index choose(Index run, Index stride) {
+    if (stride == 1) return run;
     const std::uint64_t mixed = std::uint64_t(run + 1) * 0x9e3779b97f4a7c15u;
     return run * stride + Index((mixed >> 40) % std::uint64_t(stride));
   }
 };
+
+inline void raise_to(std::atomic<double>& largest, double found) {
+  for (double seen = largest; seen < found && !largest.compare_exchange_weak(seen, found);) {
+  }
+}
 
 class Sweep {
  public:
@@ -34,30 +40,38 @@ class Sweep {
     return stride == 1 || Sample::choose(block / stride, stride) == block;
   }
 
-  // The total of what visit(block, sums) adds to `size` sums. The blocks are cut into chunks
-  // that depend only on the work, and chunks are added in order: any number of threads gives the
-  // same bits. `row_cost` is in nanoseconds.
+  // The total of what visit(block, sums) adds to `size` sums. `row_cost` is in nanoseconds.
   template <class Visit>
   Vector sum(const Sample& sample, Index size, double row_cost, Visit visit) {
     const Index count =
         runs(sample) + (Index(sample.extra.size()) + layout.block_rows - 1) / layout.block_rows;
-    const double block_cost = row_cost * double(layout.block_rows);
-    const Index chunks = chunk_count(count, block_cost, size);
-    const Index between_checks = 1 + Index(1e6 / block_cost);
+    return sum_tasks(count, size, row_cost * double(layout.block_rows),
+                     [&](Index k, bool is_last, Block& block, double* sums, int) {
+                       const Rows now = rows(sample, k),
+                                  next = is_last ? Rows{} : rows(sample, k + 1);
+                       if (now.count <= 0) return;
+                       block.load(now, next.count > 0 ? next : Rows{});
+                       visit(block, sums);
+                     });
+  }
+
+  // The same for visit(task, is_last, block, sums, member), which loads its own rows. The tasks are
+  // cut into chunks that depend only on the work, and chunks are added in order: any number of
+  // threads gives the same bits.
+  template <class Visit>
+  Vector sum_tasks(Index count, Index size, double task_cost, Visit visit) {
+    const Index chunks = chunk_count(count, task_cost, size);
+    const Index between_checks = 1 + Index(1e6 / task_cost);
     Vector total = Vector::Zero(size);
     std::atomic<Index> turn{0};
-    team.run(chunks, double(count) * block_cost, [&](Index chunk, int id) {
+    team.run(chunks, double(count) * task_cost, [&](Index chunk, int id) {
       if (!members_[id]) members_[id] = std::make_unique<Member>(layout);
       auto& [block, own] = *members_[id];
       if (chunk > 0) own.setZero(size);
       const Index first = chunk * count / chunks, last = (chunk + 1) * count / chunks;
-      Rows next = rows(sample, first);
       for (Index k = first, unchecked = 0; k < last; ++k) {
         if (++unchecked == between_checks && (unchecked = 0, !team.proceed(id))) return;
-        const Rows now = std::exchange(next, k + 1 < last ? rows(sample, k + 1) : Rows{});
-        if (now.count <= 0) continue;
-        block.load(now, next.count > 0 ? next : Rows{});
-        visit(block, chunk > 0 ? own.data() : total.data());
+        visit(k, k + 1 == last, block, chunk > 0 ? own.data() : total.data(), id);
         while (block.ahead.step()) {
         }
       }
@@ -81,11 +95,7 @@ class Sweep {
   template <class Visit>
   double maximum(const Sample& sample, double row_cost, Visit visit) {
     std::atomic<double> largest{0};
-    each(sample, row_cost, [&](Block& block) {
-      const double found = visit(block);
-      for (double seen = largest; seen < found && !largest.compare_exchange_weak(seen, found);) {
-      }
-    });
+    each(sample, row_cost, [&](Block& block) { raise_to(largest, visit(block)); });
     return largest;
   }
 
@@ -114,7 +124,7 @@ class Sweep {
   Rows rows(const Sample& sample, Index k) const {
     const Index size = layout.block_rows;
     if (k < runs(sample)) {
-      const Index first = size * (sample.stride == 1 ? k : Sample::choose(k, sample.stride));
+      const Index first = size * Sample::choose(k, sample.stride);
       return {first, std::min(size, layout.design.rows - first)};
     }
     const Index done = (k - runs(sample)) * size;

@@ -165,6 +165,43 @@ FASTLOGIT_INLINE void transpose(Doubles (&v)[lanes]) {
   }
 }
 
+// Eight numbers, a cache line, in as many vectors as that takes.
+struct Line {
+  static constexpr int count = 8 / lanes;
+  Doubles v[count];
+
+  template <class Part>
+  FASTLOGIT_INLINE static Line of(Part part) {
+    Line line;
+    FASTLOGIT_UNROLL
+    for (int k = 0; k < count; ++k) line.v[k] = part(k);
+    return line;
+  }
+
+  FASTLOGIT_INLINE static Line at(const double* from) {
+    return of([&](int k) FASTLOGIT_LAMBDA { return load(from + k * lanes); });
+  }
+
+  FASTLOGIT_INLINE void store_at(double* to) const {
+    FASTLOGIT_UNROLL
+    for (int k = 0; k < count; ++k) store(to + k * lanes, v[k]);
+  }
+
+  FASTLOGIT_INLINE void add_to(double* to) const { (at(to) + *this).store_at(to); }
+  FASTLOGIT_INLINE Line squared() const {
+    return of([&](int k) FASTLOGIT_LAMBDA { return v[k] * v[k]; });
+  }
+  FASTLOGIT_INLINE Line operator+(const Line& b) const {
+    return of([&](int k) FASTLOGIT_LAMBDA { return v[k] + b.v[k]; });
+  }
+  FASTLOGIT_INLINE Line operator-(const Line& b) const {
+    return of([&](int k) FASTLOGIT_LAMBDA { return v[k] - b.v[k]; });
+  }
+  FASTLOGIT_INLINE Line operator*(double x) const {
+    return of([&](int k) FASTLOGIT_LAMBDA { return v[k] * x; });
+  }
+};
+
 }  // namespace simd
 
 // Scratch memory, aligned for vectors.

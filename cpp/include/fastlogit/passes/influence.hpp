@@ -70,6 +70,24 @@ inline double longest_row(Sweep& sweep) {
   }));
 }
 
+// Adds factor[i] x_i to the `stride` sums of each row's group.
+template <class Code>
+void add_by_group(Block& block, kernels::Tile<double> tile, const double* factor, const Code* group,
+                  double* sums, Index stride) {
+  const kernels::SparseBlock sparse = block.sparse();
+  for (Index i = 0; i < block.rows.count; ++i) {
+    double* to = sums + group[i] * stride;
+    const simd::Doubles own = simd::splat(factor[i]);
+    for (Index j = 0; j < tile.columns; j += simd::lanes) {
+      block.ahead.pace<2 * simd::bytes>(j / simd::lanes);
+      simd::add_to(to + j, own * simd::load(tile.data + i * tile.stride + j));
+    }
+    if (!sparse.starts) continue;
+    for (Index e = sparse.starts[i]; e < sparse.starts[i + 1]; ++e)
+      to[tile.columns + sparse.terms[e]] += factor[i] * sparse.values[e];
+  }
+}
+
 // Column g is the sum of factor[i] x_i over the rows with group[i] = g.
 inline Matrix group_sums(Sweep& sweep, const Column& factor, const Column& group, Index groups) {
   const Layout& layout = sweep.layout;
@@ -80,18 +98,7 @@ inline Matrix group_sums(Sweep& sweep, const Column& factor, const Column& group
         Index codes[most_block_rows];
         factor.copy<double>(block.rows, weight);
         group.copy(block.rows, codes);
-        const kernels::Tile<double> tile = block.pack<double>(weight);
-        const kernels::SparseBlock sparse = block.sparse();
-        for (Index i = 0; i < block.rows.count; ++i) {
-          double* to = sums + codes[i] * stride;
-          for (Index j = 0; j < layout.dense; j += simd::lanes) {
-            block.ahead.pace<2 * simd::bytes>(j / simd::lanes);
-            simd::add_to(to + j, simd::load(tile.data + i * tile.stride + j));
-          }
-          if (!sparse.starts) continue;
-          for (Index e = sparse.starts[i]; e < sparse.starts[i + 1]; ++e)
-            to[layout.dense + sparse.terms[e]] += weight[i] * sparse.values[e];
-        }
+        add_by_group(block, block.pack(), weight, codes, sums, stride);
       });
   return total.reshaped(stride, groups).topRows(layout.terms);
 }

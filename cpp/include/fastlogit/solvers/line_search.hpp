@@ -16,8 +16,9 @@ inline double between(const Tangent& low, const Tangent& high, double noise) {
   const double width = high.length - low.length;
   const double meeting = (low.value - high.value + high.slope * width) / (high.slope - low.slope);
   if (std::abs(high.value - low.value) <= noise) return low.length + width / 2;
-  return low.length + (std::isfinite(meeting) ? std::clamp(meeting, 1e-12 * width, 0.999 * width)
-                                              : 1e-6 * width);
+  return low.length + (std::isfinite(meeting)
+                           ? std::clamp(meeting, 1e-12 * width, 0.999 * width)
+                           : std::sqrt((low.length + 1e-12 * width) * width) / 2);
 }
 
 struct Landing {

@@ -3,6 +3,7 @@
 
 #include "fastlogit/solvers/sample_start.hpp"
 #include "fastlogit/solvers/steps/conjugate.hpp"
+#include "fastlogit/solvers/steps/elimination.hpp"
 #include "fastlogit/solvers/steps/limited_memory.hpp"
 #include "fastlogit/solvers/steps/reused.hpp"
 #include "fastlogit/solvers/steps/row_space.hpp"
@@ -44,6 +45,7 @@ inline std::unique_ptr<Step> make_step(Stage stage, const Objective& objective,
     case Way::working_set:
       return std::make_unique<WorkingSet>(objective, Index(stage.limit), memory.squares, inner);
     case Way::conjugate: return std::make_unique<Conjugate>(objective, stage.limit);
+    case Way::elimination: return std::make_unique<Elimination>(objective);
     default: return std::make_unique<Exact>(objective);
   }
 }

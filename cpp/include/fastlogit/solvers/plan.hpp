@@ -93,7 +93,16 @@ inline Index cheapest_stride(const Shape& shape, double decrement, double tol, I
 
 }  // namespace cost
 
-enum class Way { row_space, limited_memory, sampled, reused, working_set, conjugate, exact };
+enum class Way {
+  row_space,
+  limited_memory,
+  sampled,
+  reused,
+  working_set,
+  conjugate,
+  elimination,
+  exact
+};
 
 struct Stage {
   Way way;
@@ -115,6 +124,7 @@ enum class Occasion {
 };
 
 inline Plan plan(const Shape& shape, const Penalty& penalty, Occasion occasion) {
+  if (shape.absorbs) return {false, false, {{Way::elimination}}};
   const bool smooth = !penalty.has_kinks(), may_iterate = occasion != Occasion::factored;
   const Index size = shape.size(), affordable = cost::affordable_size(shape);
   // L-BFGS needs some five iterations, so it loses once each costs a fifth of Newton's whole fit.

@@ -16,6 +16,7 @@ class Narrowed {
       : evaluator(whole.on(subset.design, subset.scaling)), size_(whole.shape.size()) {
     for (Index first = 0; first < size_; first += whole.shape.terms)
       for (const Index term : subset.terms) kept_.push_back(first + term);
+    for (Index j = size_ - whole.shape.own; j < size_; ++j) kept_.push_back(j);
   }
 
   Vector narrow(const Vector& coef) const { return coef.size() ? Vector(coef(kept_)) : coef; }

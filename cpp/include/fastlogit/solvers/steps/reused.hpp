@@ -22,12 +22,10 @@ class Reused : public Step {
       : Step(objective), lead_(lead), kept_(kept) {
     // An outlying row may supply all of a term's curvature, and that vanishes as the row is fitted.
     // An old Hessian would then hide how far the optimum is.
-    if (kept.radius == 0) {
-      kept.radius = longest_row(objective.evaluator.light_sweep());
-      const double typical = std::min(baseline.loss / baseline.total_weight, 1.0);
-      kept.failed = !(kept.radius * kept.radius <= 300 * double(objective.shape.rows) * typical);
-    }
-    retired = kept.failed;
+    if (kept.radius == 0) kept.radius = longest_row(objective.evaluator.light_sweep());
+    const double typical = std::min(baseline.loss / baseline.total_weight, 1.0);
+    retired = kept.failed |=
+        !(kept.radius * kept.radius <= 300 * double(objective.shape.rows) * typical);
   }
 
   const char* name() const override {

@@ -24,7 +24,8 @@ class WorkingSet : public Step {
       return stay(point, objective.settings.tol);
     if (!choose_terms(point, pull)) return {};
 
-    const Subset subset(whole.design, whole.scaling, terms_);
+    const Subset subset(whole.design, whole.scaling,
+                        {terms_.begin(), terms_.end() - whole.shape.own});
     const Narrowed part(whole, subset);
     Settings settings = part.settings(objective.settings);
     settings.start = part.narrow(point.coef);
