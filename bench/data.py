@@ -101,3 +101,60 @@ def text_classes(rows: int, columns: int, classes: int, seed: int = 0) -> tuple[
     X, rng = text_like(rows, columns, 55, seed)[0], np.random.default_rng(seed)
     scores = X @ (3 * rng.standard_normal((columns, classes)))
     return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def genotypes(rows: int, columns: int, seed: int = 0, rarest: float = 0.05) -> Array:
+    """Counts of 0, 1 or 2, with frequencies from `rarest` to a half, stored by rows."""
+    rng = np.random.default_rng(seed)
+    cuts = (256 * rng.uniform(rarest, 0.5, columns)).astype(np.uint8)
+    draws = (rng.integers(256, size=(rows, columns), dtype=np.uint8) < cuts for _ in range(2))
+    return np.add(*draws, dtype=np.int8)
+
+
+def many_outcomes(rows: int, columns: int, count: int, seed: int = 0) -> tuple[Array, Array]:
+    """With event rates from about 5% to a half."""
+    rng = np.random.default_rng(seed)
+    X, spread = messy_columns(rows, columns, rng)
+    z = (X - X.mean(axis=0)) @ (rng.standard_normal((columns, count)) / spread[:, None])
+    z = z / z.std(axis=0) + rng.uniform(-3, 0, count)
+    return np.ascontiguousarray(X), rng.random(z.shape) < expit(z)
+
+
+def groups(count: int, size: int, columns: int, seed: int = 0) -> tuple[Array, Array, Array]:
+    """Groups of equal size, with their rows shuffled."""
+    rng = np.random.default_rng(seed)
+    X, codes = rng.standard_normal((count * size, columns)), rng.permutation(count * size) % count
+    z = X @ np.linspace(0.6, -0.4, columns) + rng.normal(0, 0.4, count)[codes]
+    return X, (rng.random(len(z)) < expit(z)).astype(float), codes
+
+
+def ratings(rows: int, columns: int, levels: int, seed: int = 0) -> tuple[Array, Array]:
+    rng = np.random.default_rng(seed)
+    X, spread = messy_columns(rows, columns, rng)
+    z = X @ (rng.standard_normal(columns) / spread)
+    z = 1.5 * z / z.std() + rng.logistic(size=rows)
+    return np.ascontiguousarray(X), np.quantile(z, np.arange(1, levels) / levels).searchsorted(z)
+
+
+def sets(
+    count: int, size: int, columns: int, events: tuple[int, int], seed: int = 0
+) -> tuple[Array, Array, Array]:
+    """A set's events, from `events[0]` to `events[1]` of them, are its rows of highest utility."""
+    rng = np.random.default_rng(seed)
+    X, spread = messy_columns(count * size, columns, rng)
+    z = X @ (rng.standard_normal(columns) / spread)
+    z = (z / z.std() + rng.gumbel(size=len(z))).reshape(count, size)
+    y = (-z).argsort(axis=1).argsort(axis=1) < rng.integers(*events, (count, 1), endpoint=True)
+    return np.ascontiguousarray(X), y.ravel().astype(float), np.arange(count).repeat(size)
+
+
+def with_effects(
+    rows: int, columns: int, levels: tuple[int, ...], seed: int = 0
+) -> tuple[Array, Array, Array]:
+    """Levels are drawn at random for each row, and their effects are correlated with a column."""
+    rng = np.random.default_rng(seed)
+    X, codes = rng.standard_normal((rows, columns)), [rng.integers(n, size=rows) for n in levels]
+    effect = sum(rng.normal(0, 0.6, n)[own] for n, own in zip(levels, codes, strict=True))
+    X[:, 0] += 0.5 * effect
+    z = X @ np.linspace(0.6, -0.4, columns) + effect
+    return X, (rng.random(rows) < expit(z)).astype(float), np.array(codes)

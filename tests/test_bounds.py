@@ -12,10 +12,10 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 import fastlogit as fl
-from support import DATA, assert_matches, base, people, reference, with_ones
+from support import R_FAMILIES, assert_matches, base, people, reference, with_ones
 
 pytestmark = pytest.mark.usefixtures("backend")
-R_BOUNDS = json.loads((DATA / "r_bounds.json").read_text())
+R_BOUNDS = [case for case in R_FAMILIES.values() if case["group"] == "bounds"]
 
 
 def assert_optimal(coef, X, y, low, high, l1=0, l2=0):

@@ -8,9 +8,12 @@ from fastlogit.backends import __version__, build_info, get_cmake_dir, get_inclu
 from fastlogit.functions import log_loss, log_sigmoid, sigmoid
 from fastlogit.inference.wald import lr_test
 from fastlogit.likelihood import Likelihood
+from fastlogit.many.call import fit_many
+from fastlogit.many.fits import Fits
 from fastlogit.parts.sources import Batches
 from fastlogit.path import Path, fit_path
 from fastlogit.perceptron import Perceptron, perceptron
+from fastlogit.results.comparison import compare
 from fastlogit.results.fit import Fit
 from fastlogit.warnings import (
     CollinearityWarning,
@@ -27,13 +30,16 @@ __all__ = [
     "CovarianceWarning",
     "Fit",
     "FitWarning",
+    "Fits",
     "Likelihood",
     "Path",
     "Perceptron",
     "SeparationWarning",
     "__version__",
     "build_info",
+    "compare",
     "fit",
+    "fit_many",
     "fit_path",
     "get_cmake_dir",
     "get_include",

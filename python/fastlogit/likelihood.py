@@ -7,8 +7,9 @@ import numpy as np
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array
 from fastlogit.data.arrays import as_coefficients
-from fastlogit.data.dataset import Options, read_dataset
+from fastlogit.data.dataset import read_dataset
 from fastlogit.data.design import require_room_for_hessian
+from fastlogit.data.options import Options
 from fastlogit.data.outcome import totals
 from fastlogit.model.evaluator import Part
 
@@ -28,9 +29,13 @@ class Likelihood:
     ) -> None:
         if data.get("multinomial"):
             raise ValueError("Likelihood is that of two classes, and takes no multinomial=True")
-        if unused := [name for name in ("cluster", "weight_type") if data.get(name) is not None]:
+        if unused := [
+            name for name in ("cluster", "strata", "weight_type") if data.get(name) is not None
+        ]:
             raise ValueError(f"{unused[0]} has no effect on the likelihood: leave it out")
-        dataset = read_dataset(X, y, Options(**data))
+        if model := (options := Options(**data)).model:
+            raise ValueError(f"Likelihood is that of the binary model, so {model} does not apply")
+        dataset = read_dataset(X, y, options)
         self.terms, self.classes = dataset.encoding.terms, dataset.classes
         self._part = Part.unscaled(dataset.design, dataset.outcome, choose_engine(backend, threads))
         self._constant = totals(dataset.outcome).log_binomial

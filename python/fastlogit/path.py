@@ -9,15 +9,17 @@ import numpy as np
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array, check_amount, check_count, frozen
 from fastlogit.data.arrays import as_numbers
-from fastlogit.data.dataset import Options, positional, read_dataset
+from fastlogit.data.dataset import positional, read_dataset
 from fastlogit.data.folds import fold_counts
+from fastlogit.data.options import Options
 from fastlogit.fitting.problem import Problem
 from fastlogit.fitting.walker import Walker
-from fastlogit.inference.predictor import Placement, reported
+from fastlogit.inference.predictor import Placement
 from fastlogit.inference.record import Method
 from fastlogit.progress import Progress
 from fastlogit.results.build import build_fit
 from fastlogit.results.fit import Fit
+from fastlogit.results.prediction import bare_predictor
 from fastlogit.solvers.task import Settings
 from fastlogit.warnings import ConvergenceWarning
 
@@ -71,6 +73,9 @@ def fit_path(
     engine = choose_engine(backend, threads)
     X, y = positional(X, y, data.pop("formula", None), data.pop("data", None))
     options = Options(**data)
+    for name in "absorb", "strata":
+        if getattr(options, name) is not None:
+            raise ValueError(f"{name}= does not apply to a path of penalties")
     if cv is None or hasattr(cv, "__iter__"):
         for name, given in ("cluster", options.cluster is not None), ("seed", seed):
             if given:
@@ -97,12 +102,17 @@ def fit_path(
         # A path of wide fits is large, so only the chosen ones are kept whole.
         sample, kept, found = problem.rows.sample, {}, []
         several = sample.family.has_reference
-        coef = np.empty((len(grid), *[sample.equations - 1] * several, len(dataset.encoding.terms)))
+        layout = bare_predictor(
+            problem,
+            sample.to_user(problem.baseline.coef).reshape(*[sample.equations] * several, -1),
+            placement,
+        )
+        coef = np.empty((len(grid), *[sample.equations - 1] * several, len(layout.terms)))
         for k, optimum in walker.along(grid, l1_ratio):
             short += not optimum.converged
             bar.advance()
             if k not in chosen and not (optimum.aliased or optimum.boundaries):
-                coef[k] = reported(problem.coefficients(optimum), several)
+                coef[k] = layout.reported(problem.coefficients(optimum))
                 continue
             l1, l2 = float(grid[k] * l1_ratio), float(grid[k] * (1 - l1_ratio))
             weight_type, named = problem.weight_type, dataset.named
@@ -118,7 +128,7 @@ def fit_path(
     for warning in found:
         warnings.warn(warning, stacklevel=2)
     fits = [kept[k] for k in chosen]
-    return Path(dataset.encoding.terms, frozen(grid), frozen(coef), not short, *scores, *fits)
+    return Path(layout.terms, frozen(grid), frozen(coef), not short, *scores, *fits)
 
 
 def _grid(strengths: Any, walker: Walker, l1_ratio: float) -> Array:

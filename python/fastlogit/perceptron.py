@@ -8,7 +8,8 @@ import numpy as np
 
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array, check_amount, check_count, frozen
-from fastlogit.data.dataset import Options, read_dataset
+from fastlogit.data.dataset import read_dataset
+from fastlogit.data.options import Options
 from fastlogit.data.outcome import require_every_class, totals
 from fastlogit.inference.predictor import Placement, Predictor, labels
 from fastlogit.model.evaluator import Part

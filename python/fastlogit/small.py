@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fastlogit.backends import Engine
 from fastlogit.common import Array
 from fastlogit.data.arrays import READABLE
 from fastlogit.data.encoding import MatrixEncoding
 from fastlogit.data.labels import ZERO_ONE
 from fastlogit.fitting.optimum import HUGE_INTERCEPT
-from fastlogit.inference.predictor import Placement, Predictor
+from fastlogit.inference.predictor import Predictor
 from fastlogit.inference.record import Covariance, Descent, Method, Statistics
+from fastlogit.request import Request
 from fastlogit.results.fit import Fit
 
 _MOST_VALUES = 400_000
@@ -33,13 +33,14 @@ def is_small_and_plain(X: Any, y: Any) -> bool:
     )
 
 
-def small_fit(
-    X: Array, y: Array, tol: float, max_iter: int, cov: bool, engine: Engine, placement: Placement
-) -> Fit | None:
+def small_fit(X: Array, y: Array, request: Request) -> Fit | None:
+    engine, cov = request.engine, request.cov is not None
     rows, width = X.shape
     core: Any = engine.module
     found = (
-        core.fit_matrix(X, y, tol, max_iter, cov, engine.threads) if engine.kind == "cpp" else None
+        core.fit_matrix(X, y, request.tol, request.most_iterations, cov, engine.threads)
+        if engine.kind == "cpp"
+        else None
     )
     if found is None or abs(found[0][0]) > HUGE_INTERCEPT / 2:
         return None
@@ -50,7 +51,7 @@ def small_fit(
         (),
         (),
         {},
-        Predictor(MatrixEncoding(width, True, flags), coef, placement=placement),
+        Predictor(MatrixEncoding(width, True, flags), coef, placement=request.placement),
         Covariance("model", root, None) if cov else None,
         Statistics(
             rows,

@@ -34,10 +34,11 @@ class Engine(NamedTuple):
         """The class of the kernels that the C++ solver takes, on that back end."""
         return self.module.Kernel if self.kind == "cpp" else None
 
-    def kernel(self, design: Design, scaling: Scaling | None) -> Kernel:
+    def kernel(self, design: Design, scaling: Scaling | None, recodes: bool = True) -> Kernel:
+        """A recoded kernel is quicker for some contrasts, and serves only plain single fits."""
         entries = design.factors and max(factor.terms.shape[1] for factor in design.factors)
-        if entries and entries > _FEW_ENTRIES:
-            return Recoded(design, scaling, self.kernel)
+        if recodes and entries and entries > _FEW_ENTRIES:
+            return cast(Kernel, Recoded(design, scaling, self.kernel))
         design = entry_by_entry(design) if entries and entries > 1 else design
         return _load(self.kind)[0].Kernel(design, scaling, self.threads)
 

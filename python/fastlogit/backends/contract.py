@@ -5,6 +5,7 @@ from typing import Any, Protocol
 from fastlogit.common import Array
 from fastlogit.data.design import Design
 from fastlogit.data.outcome import Outcome
+from fastlogit.data.structures import Effects
 
 # A centre and a scale for each slot. Kernels see (x - centre) / scale, and their coefficients are
 # said to be in standard coordinates.
@@ -22,6 +23,15 @@ class Kernel(Protocol):
 
     def largest_move(self, outcome: Outcome, coef: Array, step: Array) -> float:
         """The most that `step` changes the log-odds of a row whose curvature counts."""
+
+    def set_residuals(self, outcome: Outcome, coef: Array) -> tuple[Array, Array]:
+        """In a conditional model, each row's weighted residual and variance."""
+
+    def within(
+        self, effects: Effects, weights: Array, target: Array, accuracy: float
+    ) -> tuple[Array, Array]:
+        """Weighted least squares of the terms on absorbed factors, with `target` in the
+        intercept's place: terms by effects, and the Gram matrix of the residuals."""
 
     def predict(self, coef: Array, offset: Array | None, probability: bool) -> tuple[Array, bool]:
         """Each row's log-odds or probability, and whether all the log-odds were finite."""

@@ -18,6 +18,18 @@ class NoRows(ValueError):
     dropped = 0  # How many rows had a missing value.
 
 
+class OneClass(ValueError):
+    """The response lacks a class."""
+
+
+class TooFewRows(ValueError):
+    """They cannot determine so many terms."""
+
+
+class NoCovariance(ValueError):
+    """There are too few rows or clusters for the covariance that was asked for."""
+
+
 class BadRow(ValueError):
     """A fault in one row. Whoever left rows out, or split them into parts, corrects its number."""
 

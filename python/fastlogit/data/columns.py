@@ -144,8 +144,12 @@ class Scattered(NamedTuple):
     def absent(self) -> Array | None:
         return self.dense().absent() if np.isnan(self.values).any() else None
 
-    def take(self, rows: Array) -> Scattered:
+    def take(self, rows: Array | slice) -> Scattered:
         """`rows` must rise."""
+        if isinstance(rows, slice):
+            first, last, _ = rows.indices(self.rows)
+            own = slice(*self.at.searchsorted([first, last]))
+            return Scattered(self.name, last - first, self.at[own] - first, self.values[own])
         places = np.searchsorted(rows, self.at)
         found = rows.take(places, mode="clip") == self.at if len(rows) else places < 0
         return Scattered(self.name, len(rows), places[found], self.values[found])

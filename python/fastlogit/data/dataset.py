@@ -1,67 +1,29 @@
 """The data arguments of a fit, read and checked."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fastlogit.common import Array, check_choice
+import numpy as np
+
+from fastlogit.common import Array
+from fastlogit.data.arrangement import in_sets, require_one_weight_a_set, with_effects
 from fastlogit.data.arrays import BadRow, NoRows
 from fastlogit.data.columns import Column
 from fastlogit.data.design import Design, require_room_for_hessian
 from fastlogit.data.encoding import Encoding, MatrixEncoding, TableEncoding, matrix_design
 from fastlogit.data.expressions.builder import Marks
+from fastlogit.data.fingerprint import Trace
 from fastlogit.data.flags import matrix_flags, table_flags
 from fastlogit.data.formulas import Formula, in_stated_order, response_column
 from fastlogit.data.frames import EveryColumn
+from fastlogit.data.groups import Groups
 from fastlogit.data.labels import Classes
 from fastlogit.data.libraries import read_column
+from fastlogit.data.options import BESIDE, Options
 from fastlogit.data.outcome import Outcome, read_outcome
 from fastlogit.data.selection import Selection, known_values
+from fastlogit.data.survey import Survey, read_survey
 from fastlogit.data.table import Table, is_table, require_same_index
 from fastlogit.data.variables import Evaluated, require_distinct_terms
-
-BESIDE = ("weights", "trials", "offset", "cluster")
-
-
-@dataclass(slots=True)
-class Options:
-    """The data options of `fit`."""
-
-    intercept: bool = True
-    event: Any = None
-    weights: Any = None
-    weight_type: str | None = None
-    trials: Any = None
-    offset: Any = None
-    cluster: Any = None
-    multinomial: bool = False
-    missing: str = "raise"
-    context: Mapping[str, Any] | None = None
-    _needs_hessian: bool = False  # If so, too many terms are refused before any is made.
-
-    def __post_init__(self) -> None:
-        check_choice("intercept", self.intercept, (True, False))
-        check_choice("multinomial", self.multinomial, (True, False))
-        check_choice("missing", self.missing, ("raise", "drop"))
-        check_choice("weight_type", self.weight_type, (None, "frequency", "sampling"))
-        if self.weight_type and self.weights is None:
-            raise ValueError("weight_type says what weights= mean: give those, or leave it out")
-        for name in ("event", "trials", "offset") if self.multinomial else ():
-            if getattr(self, name) is not None:
-                raise ValueError(f"{name} does not apply with multinomial=True")
-        if self.event is not None and self.trials is not None:
-            raise ValueError("event does not apply with trials: y counts the events")
-
-    @property
-    def beside(self) -> dict[str, Any]:
-        return {name: value for name in BESIDE if (value := getattr(self, name)) is not None}
-
-    @property
-    def unnamed(self) -> tuple[str, ...]:
-        """Which of the weights and trials are values, that a model cannot find again by name."""
-        return tuple(
-            n for n in ("weights", "trials") if not isinstance(getattr(self, n), str | None)
-        )
 
 
 class Dataset(NamedTuple):
@@ -75,6 +37,23 @@ class Dataset(NamedTuple):
     table: Table | None  # The predictors' source columns.
     kept: Array | None = None  # Each row's position among those given, if some were left out.
     given: int | None = None  # How many those were.
+    groups: dict[str, Groups] = {}  # noqa: RUF012 (The grouping columns but the first cluster.)
+    group_names: dict[str, str] = {}  # noqa: RUF012
+    survey: Survey | None = None
+    counts: dict[str, int] = {}  # noqa: RUF012 (Of the sets and rows that tell nothing.)
+    trace: Trace | None = None
+
+    def take(self, rows: Array) -> Dataset:
+        """Without the table. The rows may come in any order."""
+        return self._replace(
+            design=self.design.take(rows),
+            outcome=self.outcome.take(rows),
+            table=None,
+            kept=rows if self.kept is None else self.kept[rows],
+            groups={name: groups.take(rows) for name, groups in self.groups.items()},
+            survey=self.survey and self.survey._replace(units=self.survey.units[rows]),
+            given=self.given or self.design.rows,
+        )
 
 
 def is_in_parts(X: Any) -> bool:
@@ -107,7 +86,20 @@ def read_dataset(
     """`X` and `y` may be a formula and its data. Given `known` and `classes` are not learned."""
     if is_in_parts(X) or is_in_parts(y):
         raise ValueError("this needs the data in memory: only fit and predictions take it in parts")
-    return Reading(X, y, options, known).dataset(classes)
+    data = Reading(X, y, options, known).dataset(classes)
+    if options.ordinal and not data.encoding.intercept:
+        raise ValueError(
+            "the thresholds are an ordinal model's intercepts, so it cannot do without"
+        )
+    if known is None and options.model:
+        return arranged(data)
+    return data
+
+
+def arranged(data: Dataset) -> Dataset:
+    if "conditional" in data.groups:
+        return in_sets(data)
+    return with_effects(data) if "absorb" in data.groups else data
 
 
 class Reading:
@@ -117,7 +109,7 @@ class Reading:
     def __init__(
         self, X: Any, y: Any, options: Options, known: Encoding | None, in_parts: bool = False
     ) -> None:
-        if X is None or y is None:
+        if X is None or (y is None and options._has_response):
             raise ValueError("give the predictors X and the response y, or a formula and its data")
         self._options, self._known = options, known
         self.table: Table | None = None
@@ -126,7 +118,7 @@ class Reading:
         self.sources: list[str] = []  # The columns of the table that it reads.
         self._marks: Marks | None = None  # Of a response in C(...).
         text, data = (X, y) if isinstance(X, str) else (None, X)
-        beside = options.beside if text else {"y": y} | options.beside
+        beside = options.beside if text or not options._has_response else {"y": y} | options.beside
         self.named = {k: v for k, v in ({"formula": text} | beside).items() if isinstance(v, str)}
         if text and not options.intercept:
             raise ValueError("a formula decides on the intercept itself: write '- 1' for none")
@@ -143,6 +135,12 @@ class Reading:
             raise NoRows("X has no rows")
         require_same_index({"X": data} | beside)
         columns = {name: self._beside(name, value, data, rows) for name, value in beside.items()}
+        self._group_names = _group_names(beside)
+        self._survey = read_survey(columns) if "strata" in columns else None
+        if "conditional" in columns and "weights" in columns:
+            require_one_weight_a_set(columns["weights"], columns["conditional"])
+        if not options._has_response:
+            columns["y"] = Column("y", np.zeros(rows, bool))
         self.selection = Selection(rows, columns, options.missing == "drop")
         try:
             if self.table:
@@ -155,13 +153,14 @@ class Reading:
 
     def dataset(self, classes: Classes | None = None) -> Dataset:
         options, selection = self._options, self.selection
-        if classes is None:
-            selection.beside["y"] = in_stated_order(
-                selection.beside["y"], self._marks, options.event
-            )
+        beside, marks = dict(selection.beside), self._marks
+        if classes is None and not (options.ordinal and marks and marks.levels is None):
+            beside["y"] = in_stated_order(beside["y"], marks, options.event)
         try:
+            groups = {name: Groups.of(beside.pop(name)) for name in self._group_names}
+            event = options.event if options._has_response else None
             outcome, classes = read_outcome(
-                options.event, options.multinomial, **selection.beside, classes=classes
+                event, options.multinomial, **beside, classes=classes, ordinal=options.ordinal
             )
             encoding, design = self._encoded(outcome)
         except BadRow as error:
@@ -177,6 +176,9 @@ class Reading:
             self.table,
             selection.kept,
             selection.given,
+            groups,
+            self._group_names,
+            self._survey and self._survey.of_rows(selection.kept),
         )
 
     def _beside(self, name: str, value: Any, data: Any, rows: int) -> Column:
@@ -194,10 +196,19 @@ class Reading:
 
     def _from_table(self, table: Table, text: str | None, in_parts: bool) -> None:
         options, selection, known = self._options, self.selection, self._known
-        reserved = [value for name, value in self.named.items() if name != "formula"]
+        reserved = {value for name, value in self.named.items() if name != "formula"}
+        reserved.update(options._reserved)
         terms: Any
         if text:
-            terms = Formula(text, table, reserved, options.context, in_parts, known is not None)
+            terms = Formula(
+                text,
+                table,
+                reserved,
+                options.context,
+                in_parts,
+                known is not None,
+                options._has_response,
+            )
         else:
             names = [] if known else [name for name in table.names if name not in reserved]
             terms = EveryColumn(names, options.intercept)
@@ -211,14 +222,16 @@ class Reading:
                 table = selection.with_weight(table, sources)
         self._require_rows()
 
+        responds = bool(text) and options._has_response
+
         def evaluate(table: Table) -> list[Evaluated]:
             found = known_values(known, table) if isinstance(known, TableEncoding) else []
             found += terms.evaluate(table)
-            return [*found, terms.response(table, selection.kept is None)] if text else found
+            return [*found, terms.response(table, selection.kept is None)] if responds else found
 
         self.table, self.variables = selection.evaluated(table, sources, evaluate)
         self._require_rows()
-        if text:
+        if responds:
             response = self.variables.pop()
             selection.beside["y"], self._marks = response_column(response), response.marks
         self.sources = list(dict.fromkeys(sources))
@@ -255,3 +268,14 @@ class Reading:
             require_distinct_terms(known)
         values = [item.value for item in variables]
         return known, known.in_one_piece(table) or known.design(values, table.rows)
+
+
+def _group_names(beside: dict[str, Any]) -> dict[str, str]:
+    """For each grouping column but the first cluster, its own name, or `f0`, `f1` and so on."""
+    names: dict[str, Any] = {}
+    for key, value in beside.items():
+        if key not in (*BESIDE, "y", "cluster"):
+            own = value if isinstance(value, str) else getattr(value, "name", None)
+            is_new = own and isinstance(own, str) and own not in names.values()
+            names[key] = own if is_new else f"f{int(key.partition(' ')[2] or 1) - 1}"
+    return names

@@ -115,7 +115,7 @@ class Design(NamedTuple):
         return self._replace(
             rows=len(range(self.rows)[rows] if isinstance(rows, slice) else rows),
             matrix=take(self.matrix, rows),
-            columns=tuple(column[rows] for column in self.columns),
+            columns=tuple(take(column, rows) for column in self.columns),
             factors=tuple(
                 f._replace(codes=f.codes[rows], multiplier=take(f.multiplier, rows))
                 for f in self.factors
@@ -195,8 +195,12 @@ def require_room_for_hessian(terms: int) -> None:
         )
 
 
-def take(values: Array | None, rows: slice | Array) -> Array | None:
-    return None if values is None else values[rows]
+def take(values: Array | None, rows: slice | Array) -> Any:
+    if values is None:
+        return None
+    # NumPy's own is quicker, but would first copy an array that is not contiguous.
+    is_quick = values.flags.c_contiguous and not isinstance(rows, slice) and rows.dtype.kind == "i"
+    return values.take(rows, axis=0) if is_quick else values[rows]  # type: ignore[arg-type]
 
 
 def _take_csr(csr: Csr, rows: slice | Array) -> Csr:

@@ -11,7 +11,7 @@ from fastlogit.common import Array, listing
 from fastlogit.data.arrays import as_array, as_matrix, as_numbers
 from fastlogit.data.columns import Column, Scattered, storable
 from fastlogit.data.design import Design
-from fastlogit.data.effects import Coding, Effect, Levels, Value, assemble, itself
+from fastlogit.data.effects import Effect, Levels, Value, assemble, itself
 from fastlogit.data.expressions.tree import Columns, Node, Source, evaluate
 from fastlogit.data.sparse import is_sparse, sparse_design
 from fastlogit.data.table import Table, is_table
@@ -131,10 +131,23 @@ class TableEncoding:
         return assemble(self.effects, coded, rows, self.intercept)
 
     def effects_of(self, source: str) -> list[Effect]:
-        def uses(coding: Coding) -> bool:
-            return source in self.variables[coding.variable].sources
+        return self._by_source[source][1]
 
-        return [effect for effect in self.effects if any(map(uses, effect.codings))]
+    def variables_of(self, source: str) -> list[Variable]:
+        return self._by_source[source][0]
+
+    @cached_property
+    def _by_source(self) -> dict[str, tuple[list[Variable], list[Effect]]]:
+        found: dict[str, tuple[list[Variable], list[Effect]]] = {
+            name: ([], []) for name in self.sources
+        }
+        for variable in self.variables:
+            for name in variable.sources:
+                found[name][0].append(variable)
+        for effect in self.effects:
+            for name in {s for c in effect.codings for s in self.variables[c.variable].sources}:
+                found[name][1].append(effect)
+        return found
 
 
 type Encoding = MatrixEncoding | TableEncoding

@@ -20,6 +20,7 @@ class Trace(NamedTuple):
     bits: tuple[tuple[Array, int], ...]  # Each part's, packed, and how many they are.
     checksum: int  # Of one byte a row.
     rows: int
+    of_sets: bool = False  # If so, the checksum is of the sets that the rows are in.
 
     @classmethod
     def of(cls, outcome: Outcome, whole: bool = False) -> Trace:
@@ -48,5 +49,5 @@ class Trace(NamedTuple):
         code = zlib.crc32(last.data, code)
         if sums.weight != self.rows:
             code = zlib.crc32(f"{sums.events:.9g}".encode(), code)
-        detailed = sums.by_class is not None or sums.saturated_loss > 0
+        detailed = sums.by_class is not None or sums.saturated_loss > 0 or self.of_sets
         return Fingerprint(code, self.checksum if detailed else None)

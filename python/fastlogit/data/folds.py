@@ -17,7 +17,12 @@ def fold_counts(cv: Any, data: Dataset, seed: int | None) -> list[Fold]:
     """Pairs choose among the rows as the user gave them, before any was left out."""
     if not hasattr(cv, "__iter__"):
         folds = check_count("cv", cv, 2)
-        assigned = _assign(folds, data.outcome, np.random.default_rng(seed))
+        outcome = data.outcome
+        if outcome.cluster is None and "conditional" in data.groups:
+            outcome = outcome._replace(cluster=data.groups["conditional"].codes)
+        if "cluster 2" in data.groups:
+            raise ValueError("folds can keep the clusters of one column whole, not those of two")
+        assigned = _assign(folds, outcome, np.random.default_rng(seed))
         return [partial(lambda k: (assigned != k, assigned == k), k) for k in range(folds)]
     if not (pairs := list(cv)) or any(np.isscalar(pair) or len(pair) != 2 for pair in pairs):
         raise ValueError("cv must be a number of folds, or pairs of training and test rows")

@@ -1,7 +1,7 @@
 """A formula on a table: the columns that it needs, their values, and its effects."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from fastlogit.common import optional
@@ -25,16 +25,21 @@ class Formula:
         self,
         text: str,
         table: Table,
-        reserved: list[str],
+        reserved: Collection[str],
         context: Mapping[str, Any] | None,
         in_parts: bool = False,
         response_only: bool = False,
+        has_response: bool = True,
     ) -> None:
         """A dot stands for every column but the response's and the `reserved` ones."""
         optional("formulaic", "formula")
         self._table, self._context, self._in_parts = table, context or {}, in_parts
         self._names: dict[int, Names] = {}
         shape, atoms, left, has_dot = outline(text)
+        if not has_response:  # The grammar gets one that is never read.
+            if left:
+                raise ValueError("outcomes= gives the responses, so write the formula as '~ x + z'")
+            shape, atoms = f"v{len(atoms)} {'~' * ('~' not in shape)}{shape}", (*atoms, Atom(""))
         self._atoms, dot = atoms, list[int]()
         if has_dot:
             taken = {*reserved, *(name for k in left for name in self._sources(k))}
@@ -51,7 +56,11 @@ class Formula:
                     f"the formula removes {self._atoms[k].name!r}, which is neither a column nor "
                     "one of its terms"
                 )
-        read = [(name, k) for k in (self._response, *self._used) for name in self._sources(k)]
+        read = [
+            (name, k)
+            for k in [self._response] * has_response + self._used
+            for name in self._sources(k)
+        ]
         self.sources = list(dict.fromkeys(name for name, _ in read))
         self.required = list(dict.fromkeys(n for n, k in read if n not in self._optional(k)))
 

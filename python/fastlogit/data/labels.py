@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from fastlogit.common import Array, listing
-from fastlogit.data.arrays import require, require_finite
-from fastlogit.data.columns import Column
+from fastlogit.data.arrays import OneClass, require, require_finite
+from fastlogit.data.columns import Column, Declared
+from fastlogit.data.design import MOST_TERMS
+from fastlogit.data.groups import Groups
 from fastlogit.data.text import require_no_marker, require_one_spelling
 
 type Classes = tuple[Any, ...]
@@ -43,7 +45,9 @@ def read_labels(y: Column, event: Any, known: Classes | None = None) -> tuple[Ar
     return _choose_event(is_second, tuple(labels), event, y.name)
 
 
-def read_classes(y: Column, known: Classes | None = None) -> tuple[Array, Classes]:
+def read_classes(
+    y: Column, known: Classes | None = None, most: int = MOST_CLASSES
+) -> tuple[Array, Classes]:
     """Each row's class number, and the labels in order."""
     y.require_complete()
     if (values := y.values).dtype.kind == "f" and not known:
@@ -56,10 +60,36 @@ def read_classes(y: Column, known: Classes | None = None) -> tuple[Array, Classe
     labels = list(known or labels)
     if len(labels) < 2:
         raise wrong_class_count(labels, y.name)
-    if len(labels) > MOST_CLASSES:
-        raise ValueError(f"{y.name} has {len(labels):,} classes, and the limit is {MOST_CLASSES:,}")
+    if len(labels) > most:
+        raise ValueError(f"{y.name} has {len(labels):,} classes, and the limit is {most:,}")
     _require_plain_labels(y, labels)
     return y.recoded(labels).values, tuple(labels)
+
+
+def read_levels(y: Column, known: Classes | None = None) -> tuple[Array, Classes]:
+    """The same for an ordinal response, whose order must be its own."""
+    if known:
+        return read_classes(y, known, MOST_TERMS)
+    y.require_complete()
+    if y.levels is None and not y.is_time:
+        require_finite(y.values, y.name)
+        codes, found = Groups.of(y)
+        labels = found[: MOST_TERMS + 1].tolist()
+    else:
+        labels = (y := _coded(y)).sorted_levels()
+        are_numbers = all(isinstance(label, (int, float)) for label in labels)
+        if y.declared != Declared.ORDERED and not (are_numbers and labels == sorted(labels)):
+            raise ValueError(
+                f"{y.name} has labels with no order: {listing(labels)}. Give numbers, or state the "
+                "order: pandas.Categorical(y, categories=[...], ordered=True), or in a formula "
+                "C(y, levels=[...])"
+            )
+        codes = y.recoded(labels).values
+    if len(labels) < 2:
+        raise wrong_class_count(labels, y.name)
+    if len(labels) > MOST_TERMS:
+        raise ValueError(f"{y.name} has over {MOST_TERMS:,} levels, which is the limit. Round it")
+    return codes, tuple(labels)
 
 
 def zero_or_one(y: Array) -> Array | None:
@@ -97,8 +127,9 @@ def _choose_event(
 
 def wrong_class_count(labels: list[Any], name: str = "y") -> ValueError:
     if len(labels) == 1:
-        return ValueError(f"{name} has only one class, {listing(labels)}; a fit needs two")
+        return OneClass(f"{name} has only one class, {listing(labels)}; a fit needs two")
     return ValueError(
         f"{name} has more than two labels: {listing(labels)}. Correct any that differ in spelling "
-        "or mean a missing value, pass trials= if they count successes, or use multinomial=True"
+        "or mean a missing value, pass trials= if they count successes, or use multinomial=True "
+        "or ordinal=True"
     )

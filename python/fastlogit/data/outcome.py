@@ -6,10 +6,11 @@ import numpy as np
 lazy from scipy.special import entr, gammaln
 
 from fastlogit.common import Array
-from fastlogit.data.arrays import NoRows, require, require_finite
+from fastlogit.data.arrays import NoRows, OneClass, require, require_finite
 from fastlogit.data.columns import Column
 from fastlogit.data.design import take
-from fastlogit.data.labels import Classes, read_classes, read_labels, wrong_class_count
+from fastlogit.data.labels import Classes, read_classes, read_labels, read_levels, wrong_class_count
+from fastlogit.data.structures import Ordered
 from fastlogit.data.text import require_no_marker
 
 UNSTATED = "unstated"  # The type of whole-number weights that may count rows or weigh a sample.
@@ -21,11 +22,15 @@ class Outcome(NamedTuple):
     offset: Array | None = None
     trials: Array | None = None
     cluster: Array | None = None  # Whole numbers.
-    classes: int = 0  # How many, if multinomial. Then `y` holds each row's class number.
+    classes: int = 0  # How many, if multinomial or ordinal. Then `y` holds each row's class number.
+    structure: Any = None  # One of `structures.py`, unless the rows are plain.
 
     def take(self, rows: slice | Array) -> Outcome:
-        weights, offset, trials, cluster = (take(values, rows) for values in self[1:-1])
-        return Outcome(self.y[rows], weights, offset, trials, cluster, self.classes)
+        """Some rows of sets or of absorbed levels are plain rows."""
+        order = self.structure if isinstance(self.structure, Ordered) else None
+        order = order and Ordered(take(order.decided, rows))
+        y, weights, offset, trials, cluster = (take(values, rows) for values in self[:5])
+        return Outcome(y, weights, offset, trials, cluster, self.classes, order)
 
     @property
     def row_weights(self) -> Array | None:
@@ -60,6 +65,7 @@ def read_outcome(
     offset: Column | None = None,
     cluster: Column | None = None,
     classes: Classes | None = None,
+    ordinal: bool = False,
 ) -> tuple[Outcome, Classes]:
     beside = Outcome(
         np.zeros(0),
@@ -67,6 +73,9 @@ def read_outcome(
         None if offset is None else _finite(offset),
         cluster=None if cluster is None else _cluster_codes(cluster),
     )
+    if ordinal:
+        codes, classes = read_levels(_without_weightless_labels(y, beside.weights), classes)
+        return beside._replace(y=codes, classes=len(classes), structure=Ordered()), classes
     if multinomial:
         codes, classes = read_classes(_without_weightless_labels(y, beside.weights), classes)
         return beside._replace(y=codes, classes=len(classes)), classes
@@ -120,8 +129,9 @@ def totals(outcome: Outcome) -> Totals:
     if outcome.classes:
         by_class = np.bincount(y, weights, outcome.classes).astype(float)
         return totals(Outcome(y > 0, weights))._replace(by_class=by_class)
-    if weights is None and y.dtype == bool:
-        rows, events = len(y), int(np.count_nonzero(y))
+    if y.dtype == bool and (weights is None or weights.dtype == bool):
+        rows = len(y) if weights is None else int(np.count_nonzero(weights))
+        events = int(np.count_nonzero(y if weights is None else y & weights))
         return Totals(rows, rows, rows, events, rows - events, 0, 0, 0, 0.0, 0.0)
     blocks = (outcome.take(slice(start, start + 2**15)) for start in range(0, len(y), 2**15))
     sums: list[Any] = sum(map(_block_totals, blocks), np.zeros(10)).tolist()
@@ -152,9 +162,9 @@ def _fractions(values: Array) -> int:
 
 def require_every_class(sums: Totals, classes: Classes) -> None:
     if sums.weight == 0:
-        raise ValueError("trials are all zero, so no row is left to fit")
+        raise NoRows("trials are all zero, so no row is left to fit")
     if sums.by_class is not None and not sums.by_class.all():
-        raise ValueError(f"y has no row of class {classes[sums.by_class.argmin()]!r}")
+        raise OneClass(f"y has no row of class {classes[sums.by_class.argmin()]!r}")
     if sums.events == 0 or sums.non_events == 0:
         raise wrong_class_count([classes[sums.events > 0]])
 

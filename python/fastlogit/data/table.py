@@ -65,6 +65,11 @@ class Table:
     def names(self) -> list[str]:
         return list(self._keys)
 
+    @property
+    def keys(self) -> list[Any]:
+        """The names as the source has them."""
+        return list(self._keys.values())
+
     def __contains__(self, name: str) -> bool:
         return name in self._keys
 
@@ -78,12 +83,16 @@ class Table:
             named = zip(self._keys, self.matrix.T, strict=True)
             self._columns = {key: Column(f"column {key!r}", values) for key, values in named}
         if name not in self._columns:
-            self.require(name)
-            found = read_as_stored(self._source[self._keys[name]], f"column {name!r}", self.rows)
-            if isinstance(found, Column) and not self._keeps_blanks:
-                found = without_blanks(found)
-            self._columns[name] = found
+            self._columns[name] = self.read(name)
         return self._columns[name]
+
+    def read(self, name: str) -> Column | Scattered:
+        """From the source, without keeping it."""
+        self.require(name)
+        found = read_as_stored(self._source[self._keys[name]], f"column {name!r}", self.rows)
+        return (
+            without_blanks(found) if isinstance(found, Column) and not self._keeps_blanks else found
+        )
 
     def column(self, name: str) -> Column:
         found = self.stored(name)
@@ -96,10 +105,12 @@ class Table:
             found = either(found, self.stored(name).absent())
         return found
 
-    def take(self, names: Iterable[str], rows: Array) -> Table:
+    def take(self, names: Iterable[str], rows: Array | slice) -> Table:
         """`rows` must rise."""
         taken = {name: self.stored(name).take(rows) for name in names}
-        return self.of_columns(taken, taken, len(rows))
+        return self.of_columns(
+            taken, taken, len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
+        )
 
     def replaced(self, name: str, column: Column) -> Table:
         """Of the columns read so far."""

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from fastlogit.common import Array
-from fastlogit.model.evaluator import Evaluator, Part, evaluate, sums_of_squares
+from fastlogit.model.evaluator import Evaluator, Part, sums_of_squares
 
 # A column is suspect when the earlier ones explain all but this share of its squares, allowing for
 # the size of its coefficients on them.
@@ -52,7 +52,10 @@ class Basis:
     @property
     def flat(self) -> list[Array]:
         """Coefficients that span those which change no row."""
-        return list(self.null.values())
+        return [self.completed(vector) for vector in self.null.values()]
+
+    def completed(self, vector: Array) -> Array:
+        return self.source.sample.family.completed(self.source.sample, vector)
 
     @property
     def is_empty(self) -> bool:
@@ -62,13 +65,19 @@ class Basis:
     def to_source(self, coef: Array) -> Array:
         if self.matrix is None:
             return coef
+        if self.source.sample.family.own:
+            terms, own = np.split(coef, [self.matrix.shape[1]])
+            return np.concatenate([self.matrix @ terms, own])
         equations = np.split(coef, len(coef) // self.matrix.shape[1])
         return np.concatenate([self.matrix @ own for own in equations])
 
     def from_source(self, coef: Array) -> Array:
         """Coefficients that give the same log-odds."""
-        equations = np.split(coef, self.source.sample.equations)
-        return np.concatenate(list(map(self._from_source, equations)))
+        sample = self.source.sample
+        if sample.family.absorbs and self.null:
+            coef = coef - self.completed(_combined(self.null, coef[: sample.design.size]))
+        terms, own = np.split(coef, [len(coef) - sample.family.own])
+        return np.concatenate([*map(self._from_source, np.split(terms, sample.equations)), own])
 
     def _from_source(self, coef: Array) -> Array:
         coef = coef - _combined(self.null, coef)
@@ -81,8 +90,10 @@ class Basis:
         return moved
 
     def null_part(self, coef: Array) -> Array:
-        """The null vector that agrees with `coef` on the aliased slots."""
-        return _combined(self.null, coef)
+        """The null vector that agrees with `coef` on the aliased slots, and comes near it on any
+        absorbed effects."""
+        terms, own = np.split(coef, [self.source.sample.design.size])
+        return self.completed(np.append(_combined(self.null, terms), own))
 
     def _shifted(self, slot: int) -> int:
         return slot + len(self.replaced) * (slot >= self.source.sample.design.dense_size)
@@ -106,9 +117,9 @@ class Basis:
 
 
 class ClassBasis(Basis):
-    """Where some classes are ruled out for some rows, a term may be free in one equation and not in
-    another. `ties` holds those null vectors, over all the equations and in the coordinates of
-    `rows`."""
+    """Where some of a row's contests are decided, a term may be free in one equation and not in
+    another, or free together with a threshold. `ties` holds those null vectors, over all the
+    coefficients and in the coordinates of `rows`."""
 
     ties: dict[int, Array]
 
@@ -116,7 +127,7 @@ class ClassBasis(Basis):
     def of(cls, columns: Basis) -> ClassBasis:
         basis = cls(columns.source, columns.fixed, columns.null, columns.replaced, columns.matrix)
         basis.rows, size = columns.rows, columns.rows.sample.size
-        hessian = evaluate(basis.rows, np.zeros(size), True).hessian
+        hessian = basis.rows.total(lambda part: part.family.contest_gram(part))
         order, suspects = np.delete(np.arange(size), columns.held), {}
         for position, combination in _suspects(hessian[np.ix_(order, order)]).items():
             suspects[int(order[position])] = vector = np.zeros(size)
@@ -152,7 +163,10 @@ def find_basis(
     """A ridge of `l2` tells most columns apart. It decides even for those that are nearly
     collinear, so under it only rounding error counts as nothing."""
     basis, gram = Basis(source, fixed), _gram(source)
-    judge = _Judge(source, gram, l2 is not None, capped)
+    is_within = source.sample.family.cancels_intercept
+    whole = np.diag(sums_of_squares(source)) if is_within else gram
+    judge = _Judge(source, whole, l2 is not None, capped)
+    explained = judge.explained(gram.diagonal()) if is_within else {}
     for _ in range(6):
         if l2 is not None:
             gram += np.diag(l2) if basis.matrix is None else basis.matrix.T * l2 @ basis.matrix
@@ -165,7 +179,8 @@ def find_basis(
             vector, slot = basis.to_source(vector), list(slots)[position]
             suspects[slot] = vector / vector[slot]
         suspects |= judge.rounded_constants(list(slots))
-        residuals = judge.residuals(suspects)
+        suspects |= {slot: vector for slot, vector in explained.items() if slot in slots}
+        residuals, explained = judge.residuals(suspects), {}
         changed = any(residuals.values()) or not suspects.keys().isdisjoint(basis.replaced)
         for slot, vector in suspects.items():
             if residuals[slot]:
@@ -195,13 +210,16 @@ def outside_the_rows(rows: Evaluator, null: list[Array]) -> tuple[Array, float]:
     def largest(part: Part) -> float:
         weights = part.outcome.weights
         used = True if weights is None else weights > 0
-        return float(np.abs(part.product(direction)).max(initial=0, where=used))
+        moves = part.family.unexplained(part, part.product(direction))
+        return float(np.abs(moves).max(initial=0, where=used))
 
-    return direction, max(10 * rows.total(largest, max), np.abs(direction) @ rounding)
+    return rows.sample.family.completed(rows.sample, direction), max(
+        10 * rows.total(largest, max), np.abs(direction) @ rounding
+    )
 
 
 def _gram(rows: Evaluator) -> Array:
-    return rows.total(lambda part: part.gram(part.outcome.weights))
+    return rows.total(lambda part: part.family.gram(part))
 
 
 def _with_columns(vectors: list[Array], part: Part) -> Part:
@@ -271,6 +289,11 @@ class _Judge:
         constant = [slot for slot in slots if self.rms[slot] < _OF_SIZE * self.size[slot]]
         return {slot: np.eye(1, len(self.rms), slot)[0] for slot in constant}
 
+    def explained(self, squares: Array) -> dict[int, Array]:
+        """The columns of which sets or effects leave so little that it may be rounding error."""
+        slots = np.flatnonzero(squares / self.weight <= _SUSPECT**1.5 * self.rms**2).tolist()
+        return {slot: np.eye(1, len(self.rms), slot)[0] for slot in slots}
+
     def residuals(self, vectors: dict[int, Array]) -> dict[int, float]:
         """The root mean square of each X v, or zero for rounding error."""
         allowed = {slot: self._allowed(v, slot) for slot, v in vectors.items()}
@@ -294,7 +317,10 @@ class _Judge:
 
     def _rms(self, vector: Array) -> float:
         def squares(part: Part) -> float:
-            residual, weights = part.product(vector), part.outcome.weights
+            residual, weights = (
+                part.family.unexplained(part, part.product(vector)),
+                part.outcome.weights,
+            )
             residual *= residual
             return float(residual.sum() if weights is None else (residual * weights).sum())
 
@@ -310,7 +336,7 @@ class _ClassJudge(_Judge):
         # still.
         self._of_spread *= 1e-4 if self.rms.max() > 1e3 else 1
         self.rms, self.size, self._spread, self._of_spread, self._caps = (
-            np.tile(v, rows.sample.equations)
+            rows.sample.for_all(v, v[0])
             for v in (self.rms, self.size, self._spread, self._of_spread, self._caps)
         )
 

@@ -53,6 +53,7 @@ def _by_free_fits(
     their limits and leaves the others free, so the usual searches name what they find."""
     limits, here = settings.penalty, so_far.coef
     pinned, squares = limits.at_limit(here), sums_of_squares(rows) + 1e-300
+    squares = rows.sample.for_all(squares, squares[0])
     # What exceeds the intercept's may come from an outlying row, which has no say once it is
     # fitted.
     sizes = np.sqrt(np.minimum(squares, squares[0]))

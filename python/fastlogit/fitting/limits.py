@@ -52,15 +52,21 @@ class Limits(NamedTuple):
     def standard(self, sample: Part) -> tuple[Array, Array]:
         """A limit on the intercept needs columns that are not centred."""
         low, high = np.full(sample.size, -np.inf), np.full(sample.size, np.inf)
-        low[sample.design.slots], high[sample.design.slots] = self
-        return low * sample.scaling[1], high * sample.scaling[1]
+        slots, scale = (
+            np.arange(sample.design.size)[sample.design.slots],
+            sample.for_all(sample.scaling[1], 1),
+        )
+        low[slots], high[slots] = self
+        return low * scale, high * scale
 
     def exactly(self, coef: Array, optimum: Optimum, sample: Part) -> Array:
         """The user's coefficients without the rounding of their change of units."""
+        coef, own = np.split(coef, [len(self.low)])
         for limit, standard in zip(self, self.standard(sample), strict=True):
-            coef = np.where((optimum.coef == standard)[sample.design.slots], limit, coef)
+            at_limit = (optimum.coef == standard)[: sample.design.size]
+            coef = np.where(at_limit[sample.design.slots], limit, coef)
         # The finite part of a separated term may lie anywhere.
-        return coef if optimum.boundaries else coef.clip(*self)
+        return np.append(coef if optimum.boundaries else coef.clip(*self), own)
 
 
 def _terms_named(name: object, encoding: Encoding) -> list[str]:

@@ -65,11 +65,14 @@ def find_optimum(
     """A `first` solver makes the first run."""
     solution = (first or solver)(rows, baseline, settings)
     centre, scale = rows.sample.scaling
-    last_equation = len(solution.coef) - len(scale)
+    last_equation = (rows.sample.equations - 1) * len(scale)
     fixed = tuple(j - last_equation for j in settings.penalty.held if j >= last_equation)
     optimum = Optimum(solution, Basis(rows, fixed), solution.coef)
     is_free = not settings.penalty.shrinks
-    huge = is_free and abs((centre / scale).dot(solution.coef[last_equation:])) > HUGE_INTERCEPT
+    huge = (
+        is_free
+        and abs((centre / scale).dot(solution.coef[last_equation:][: len(scale)])) > HUGE_INTERCEPT
+    )
     if solution.stop == Stop.SINGULAR or huge:
         optimum = _Search(solver, baseline, settings).without_collinearity(optimum)
     if optimum.solution.stop in (Stop.DIVERGING, Stop.FLAT) and is_free:
@@ -137,10 +140,7 @@ class _Search:
             suspect_below=min(suspect_below, self.settings.suspect_below),
         )
         if start is None:
-            sample = basis.rows.sample
-            coef = np.zeros(sample.size)
-            coef[:: sample.design.size] = self.baseline.coef.reshape(sample.equations, -1)[:, 0]
-            baseline = self.baseline._replace(coef=coef)
+            baseline = self.baseline._replace(coef=basis.rows.sample.with_null(self.baseline.coef))
         else:
             baseline = self.baseline._replace(coef=start, loss=math.inf)
         later = self.solver(basis.rows, baseline, settings)

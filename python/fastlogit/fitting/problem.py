@@ -8,7 +8,7 @@ import numpy as np
 from fastlogit.backends import Engine
 from fastlogit.backends.contract import Scaling
 from fastlogit.common import Array, listing
-from fastlogit.data.arrays import BadRow
+from fastlogit.data.arrays import BadRow, TooFewRows
 from fastlogit.data.dataset import Dataset
 from fastlogit.data.design import MOST_TERMS, require_room_for_hessian
 from fastlogit.data.fingerprint import Fingerprint, Trace
@@ -53,12 +53,14 @@ class Problem:
             and data.design.intercept
             and scaling is None
         ):
+            if data.outcome.structure:
+                raise ValueError("bounds name the intercept, which this model does not have")
             uncentred = engine.kernel(data.design._replace(intercept=False), None)
             part = Part(data.design, data.outcome, engine, (uncentred.centre, uncentred.scale))
         self.data = data
         self.rows: Evaluator
         self._trace: Trace | None
-        self.rows, self.totals, self._trace = in_parts or (part, totals(data.outcome), None)
+        self.rows, self.totals, self._trace = in_parts or (part, totals(data.outcome), data.trace)
         require_every_class(self.totals, data.classes)
         has_trials = data.outcome.trials is not None
         self.weight_type = (
@@ -67,8 +69,9 @@ class Problem:
         # The limits and the held coefficients, to which any strengths are added.
         lower, upper = self.limits.standard(part) if self.limits else (None, None)
         self.penalty = Penalty(None, None, lower, upper, part.held())
-        self.size = part.size - len(self.penalty.held)  # Coefficients to estimate.
-        if self.size == 0:
+        # The coefficients to estimate, but for absorbed effects.
+        self.size = part.size - len(self.penalty.held) - part.family.own * part.family.absorbs
+        if self.size == 0 and not part.family.cancels_intercept:
             raise ValueError("the model has no terms: X has no columns and there is no intercept")
         self.baseline = null_model(self.rows, self.totals)
 
@@ -105,14 +108,16 @@ class Problem:
         # A table of counts may have more terms than rows: the spare ones are then aliased.
         is_grouped = self.data.outcome.trials is not None or self.totals.saturated_loss > 0
         if not (penalty.shrinks or is_grouped) and terms > max(self.n_obs, self.totals.rows):
-            raise ValueError(
+            raise TooFewRows(
                 f"there are more terms ({terms:,}) than rows ({self.totals.rows:,}), so the "
                 "coefficients are not determined. Add a penalty, such as l2=1"
             )
         if self.size > MOST_TERMS and (solver is not minimize or needs_hessian(self.rows, penalty)):
             require_room_for_hessian(self.size)
         if penalty.shrinks:  # Nothing runs off. Only a plain ridge can follow a change of basis.
-            floor = 0 if penalty.shared or penalty.has_kinks else 1e-11
+            floor = (
+                0 if penalty.shared or penalty.has_kinks or self.data.outcome.structure else 1e-11
+            )
             settings = settings._replace(pivot_floor=floor, suspect_below=0)
         return self._optimum(solver, self.rows, self.baseline, settings, first)
 
@@ -134,13 +139,19 @@ class Problem:
         ):
             return sample.centred(coef)
         if penalty.lower is not None:
-            lower, upper = (np.where(free, limit, coef) for limit in (penalty.lower, penalty.upper))
-            penalty, free = penalty._replace(lower=lower, upper=upper), free | (coef != 0)
+            moving = sample.for_all(free, True)
+            lower, upper = (
+                np.where(moving, limit, coef) for limit in (penalty.lower, penalty.upper)
+            )
+            penalty, free = (
+                penalty._replace(lower=lower, upper=upper),
+                free | (coef != 0)[: len(free)],
+            )
         rows, inside = (
             self.rows.map(lambda part: part.select(free)),
-            np.tile(free, sample.equations),
+            sample.for_all(free, True),
         )
-        require_room_for_hessian(int(inside.sum()))
+        require_room_for_hessian(int(free.sum()) * sample.equations)
         baseline = self.baseline._replace(coef=self.baseline.coef[inside])
         optimum = self._optimum(minimize, rows, baseline, Settings(penalty=penalty.of(inside)))
         if optimum.aliased or optimum.boundaries or not optimum.converged:

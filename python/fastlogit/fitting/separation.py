@@ -44,12 +44,13 @@ def find_separation(
     def basis_of(kept: RowTest) -> Basis:
         # Near-dependence proves nothing, so its allowance is capped.
         columns = find_basis(rows.map(partial(_only, kept)), fixed, capped=True)
-        return ClassBasis.of(columns) if rows.sample.family.has_reference else columns
+        return ClassBasis.of(columns) if rows.sample.family.has_ties else columns
 
     refuted: list[Boundary] = []
     for _ in range(_ATTEMPTS):
         staying = partial(_staying, coef, step, tuple(refuted))
-        if not (rest := basis_of(staying)).flat:
+        # Absorbed effects have null vectors of their own, which no basis lists.
+        if not (rest := basis_of(staying)).flat and not rows.sample.family.absorbs:
             break
         for direction in map(rest.null_part, _guesses(rest, coef, step)):
             sides = rows.total(partial(_sides, direction, staying), _widest)
@@ -84,6 +85,8 @@ def _guesses(rest: Basis, coef: Array, step: Array) -> tuple[Array, ...]:
     if rest.is_empty:
         return coef, step  # With every row set aside, the iterate itself is the best divider.
     # Prefer a direction with few terms: a level with no events says nothing of its own slope.
+    if rest.source.sample.family.absorbs:  # First without any term.
+        return step * (np.arange(len(step)) >= rest.source.sample.design.size), step, coef
     free = step[list(rest.null)] if rest.null else rest.null_part(step)
     return step * (np.abs(step) > 0.05 * np.abs(free).max()), coef, step
 

@@ -25,7 +25,7 @@ class Strengths:
 
     @property
     def l1_units(self) -> Array:
-        return np.concatenate([self.factors * self._units] * self._sample.equations)
+        return self._sample.for_all(self.factors * self._units)
 
     def added_to(self, penalty: Penalty, l1: float, l2: float) -> Penalty:
         sample = self._sample
@@ -36,7 +36,7 @@ class Strengths:
         # The penalty treats the equations alike, so none is a reference.
         return Penalty(
             l1 * self.l1_units if l1 else None,
-            np.concatenate([ridge] * sample.equations) if l2 else None,
+            sample.for_all(ridge) if l2 else None,
             penalty.lower,
             penalty.upper,
             sample.held(reference=False),

@@ -1,6 +1,7 @@
 """A fitted model's figures: what inference reads, and what `Fit` adds its methods to."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from fastlogit.common import Array, frozen
 from fastlogit.data.outcome import UNSTATED
 from fastlogit.inference.normal import wald_columns
-from fastlogit.inference.predictor import Predictor, reported
+from fastlogit.inference.predictor import Predictor
 from fastlogit.inference.record import Covariance, Descent, Method, Statistics
 from fastlogit.warnings import FitWarning
 
@@ -30,12 +31,12 @@ class Model:
 
     @property
     def terms(self) -> tuple[str, ...]:
-        return self._predictor.encoding.terms
+        return self._predictor.terms
 
     @cached_property
     def coef(self) -> Array:
         """By term. NaN for an aliased term, and infinite for a separated one."""
-        coef = reported(self._predictor.coef, self._multinomial)
+        coef = self._predictor.reported(self._predictor.coef)
         if self.aliased or self._separated:
             signs = dict.fromkeys(self.aliased, 0) | self._separated
             for j, term in enumerate(self.terms):
@@ -59,6 +60,12 @@ class Model:
     def at_bound(self) -> tuple[str, ...]:
         """The terms that press on a limit of `bounds`. Their standard errors are NaN."""
         return self._method.at_bound or ()
+
+    @property
+    def fixed_effects(self) -> dict[str, Mapping[Any, float]]:
+        """For each absorbed factor, each level's effect on the log-odds. It is infinite for a level
+        with one outcome, and NaN for one whose rows were all left out by other levels."""
+        return dict(getattr(self._predictor, "effects", {}))
 
     @property
     def route(self) -> str:
@@ -127,20 +134,32 @@ class Model:
         return frozen(errors.reshape(self.coef.shape) if self._multinomial else errors)
 
     @property
+    def df(self) -> int | None:
+        """A survey's residual degrees of freedom, for t and F. Otherwise None."""
+        return self._covariance.df if self._covariance else None
+
+    @property
     def z(self) -> Array:
         return wald_columns(self.coef, self.std_err)["z"]
 
     @property
     def p_value(self) -> Array:
-        return wald_columns(self.coef, self.std_err)["p_value"]
+        return wald_columns(self.coef, self.std_err, df=self.df)["p_value"]
 
     @property
     def _multinomial(self) -> bool:
         return self._predictor.coef.ndim == 2
 
-    def _require_two_classes(self, name: str) -> None:
-        if self._multinomial:
-            raise ValueError(f"{name} does not apply to a multinomial model")
+    @property
+    def _labels(self) -> list[str]:
+        """A name for each coefficient."""
+        if not self._multinomial:
+            return list(self.terms)
+        return [f"{label}: {term}" for label in self.classes[1:] for term in self.terms]
+
+    def _require_binary(self, name: str) -> None:
+        if kind := "multinomial" if self._multinomial else self._predictor.kind:
+            raise ValueError(f"{name} does not apply to {kind} models")
 
     def _finite_root(self) -> Array:
         if self._covariance is None:

@@ -1,8 +1,8 @@
 """From new rows to log-odds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 lazy from scipy.special import softmax
@@ -14,9 +14,11 @@ from fastlogit.data.arrays import BadRow, require_finite
 from fastlogit.data.columns import Column
 from fastlogit.data.design import Design
 from fastlogit.data.encoding import Encoding, TableEncoding
+from fastlogit.data.groups import Groups, numbered
 from fastlogit.data.libraries import read_column
 from fastlogit.data.outcome import Outcome
 from fastlogit.data.selection import Selection
+from fastlogit.data.structures import Members
 from fastlogit.data.table import Table, is_table, require_same_index
 from fastlogit.fitting.separation import Boundary
 from fastlogit.model.evaluator import Part
@@ -33,7 +35,7 @@ class Placement(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictor:
-    """Coefficients and boundaries are by term, in the user's units."""
+    """Coefficients and boundaries are by term, in the user's units, and then the family's own."""
 
     encoding: Encoding
     coef: Array  # Finite: the limit fit, with zero for an aliased term. One row a class if many.
@@ -43,15 +45,58 @@ class Predictor:
     offset: str | bool = False  # The column that holds it, or whether one must be given.
     drops_missing: bool = False
     placement: Placement = Placement()  # noqa: RUF009
+    kind: ClassVar[str] = ""  # Unless it is binary or multinomial.
+    option: ClassVar[str] = ""  # The one that gives its grouping columns, if it has any.
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """Those that are reported."""
+        return self.encoding.terms
+
+    @property
+    def outcomes(self) -> tuple[int, ...]:
+        """The shape of a row's probabilities."""
+        return self.coef.shape[:-1]
+
+    def reported(self, coef: Array) -> Array:
+        """Along the first axis. Several classes are reported against the first."""
+        return coef[1:] - coef[:1] if self.coef.ndim == 2 else coef.copy()
+
+    def moved(self, direction: Array) -> Array:
+        """As `reported`, with exact zeros."""
+        return self.reported(direction)
+
+    def members(self, columns: list[tuple[str, Groups]]) -> Members | None:
+        """From each grouping column's name and groups."""
+        return None
 
     @property
     def may_give_nan(self) -> bool:
         return self.drops_missing or self.undetermined is not None
 
-    def predict(self, X: Any, offset: Any, probability: bool) -> Array:
-        return self.by_row(X, offset, lambda part: self.outputs(part, probability))
+    def predict(self, X: Any, offset: Any, probability: bool, groups: Any = None) -> Array:
+        groups = self.grouping(groups) if probability or self.kind != "conditional" else {}
+        return self.by_row(X, offset, lambda part: self.outputs(part, probability), groups)
 
-    def log_odds(self, X: Any, offset: Any) -> Array:
+    def grouping(self, given: Any) -> dict[str, Any]:
+        """The grouping columns of new rows, as values or by name."""
+        if not self.option:
+            return {}
+        known = getattr(self, "columns", ())
+        if given is None and None in known:
+            raise ValueError(
+                f"the model was fitted with an array as {self.option}=: "
+                f"pass {self.option}= for these rows"
+            )
+        if len(found := numbered(self.option, list(known) if given is None else given)) != len(
+            known
+        ):
+            raise ValueError(
+                f"{self.option}= needs {len(known)} columns as in the fit, not {len(found)}"
+            )
+        return found
+
+    def log_odds(self, X: Any, offset: Any, groups: Any = None) -> Array:
         """Of the event, or of each further class against the first."""
 
         def against_first(part: Part) -> Array:
@@ -64,7 +109,7 @@ class Predictor:
             return np.asarray(odds)
 
         if self.coef.ndim == 1:
-            return self.predict(X, offset, probability=False)
+            return self.predict(X, offset, False, groups)
         return self.by_row(X, offset, against_first)
 
     def interval(self, X: Any, offset: Any, root: Array, z: float, blind: Array) -> Array:
@@ -92,11 +137,19 @@ class Predictor:
 
         return self.by_row(X, offset, compute)
 
-    def by_row(self, X: Any, offset: Any, compute: Callable[[Part], Array]) -> Array:
+    def by_row(
+        self,
+        X: Any,
+        offset: Any,
+        compute: Callable[[Part], Array],
+        groups: Mapping[str, Any] = frozendict(),
+    ) -> Array:
         """Computes on the complete rows. Others raise, or give NaN after `missing="drop"`."""
         encoding = self.encoding
         given = encoding.table(X) if isinstance(encoding, TableEncoding) else encoding.design(X)
-        selection = Selection(given.rows, self._offset(X, given, offset), self.drops_missing)
+        beside = self._offset(X, given, offset)
+        beside |= {name: _beside(X, given, name, value) for name, value in groups.items()}
+        selection = Selection(given.rows, beside, self.drops_missing)
         try:
             if isinstance(encoding, TableEncoding):
                 design = selection.design(encoding, given)  # type: ignore[arg-type]
@@ -104,37 +157,65 @@ class Predictor:
                 design = selection.of_matrix(given)  # type: ignore[arg-type]
             if column := selection.beside.get("offset"):
                 require_finite(offset := column.numbers(), column.name)
-            return selection.spread(compute(self.part(design, offset)))
+            columns = [
+                (own.name, Groups.of(own)) for own in map(selection.beside.__getitem__, groups)
+            ]
+            members = self.members(columns) if groups else None
+            return selection.spread(compute(self.part(design, offset, members)))
         except BadRow as error:
             raise error.among(selection.kept) from None
 
-    def part(self, design: Design, offset: Array | None) -> Part:
-        outcome = Outcome(_NO_OUTCOME, None, offset)
+    def part(self, design: Design, offset: Array | None, members: Members | None = None) -> Part:
+        outcome = Outcome(_NO_OUTCOME, None, offset, structure=members)
         return Part.unscaled(design, outcome, choose_engine(*self.placement))
 
     def outputs(self, part: Part, probability: bool) -> Array:
-        design = part.design
-        coef = design.in_slots(self.coef.T)
-        if coef.ndim == 2:
-            at_once = probability and not self.boundaries
-            values, finite = part.kernel.predict_classes(coef.T.ravel(), at_once)
-        else:
-            values, finite = part.kernel.predict(coef, part.outcome.offset, probability)
-        if not finite:
-            design.require_finite(self.encoding.terms)
-        if coef.ndim == 2 and self.boundaries:
-            for side, tolerance in self._class_sides(part):  # Each rules out some of those left.
-                side[np.isneginf(values)] = -np.inf
-                values[side < side.max(axis=1, keepdims=True) - tolerance] = -np.inf
-            values = softmax(values, axis=1) if probability else values
-        for direction, tolerance in reversed(self.boundaries) if coef.ndim == 1 else ():
-            side = part.product(design.in_slots(direction))  # The first one found prevails.
+        if self.coef.ndim == 2:
+            return self._where_determined(part, self._by_class(part, probability))
+        values = self._linear(part, self.coef, part.outcome.offset, probability)
+        for direction, tolerance in reversed(self.boundaries):  # The first one found prevails.
+            side = self._linear(part, direction)
             values[side > tolerance] = 1 if probability else np.inf
             values[side < -tolerance] = 0 if probability else -np.inf
+        return self._where_determined(part, values)
+
+    @property
+    def _width(self) -> int:
+        encoding = self.encoding  # Millions of names would be slow to make.
+        return (
+            len(encoding.terms)
+            if isinstance(encoding, TableEncoding)
+            else encoding.width + encoding.intercept
+        )
+
+    def _linear(
+        self, part: Part, coef: Array, offset: Array | None = None, probability: bool = False
+    ) -> Array:
+        values, finite = part.kernel.predict(
+            part.design.in_slots(coef[: self._width]), offset, probability
+        )
+        if not finite:
+            part.design.require_finite(self.encoding.terms)
+        return values
+
+    def _departure(self, part: Part, direction: Array) -> Array:
+        return self._linear(part, direction)
+
+    def _where_determined(self, part: Part, values: Array) -> Array:
         if self.undetermined:
             direction, tolerance = self.undetermined
-            values[np.abs(part.product(design.in_slots(direction))) > tolerance] = np.nan
+            values[np.abs(self._departure(part, direction)) > tolerance] = np.nan
         return values
+
+    def _by_class(self, part: Part, probability: bool) -> Array:
+        coef = part.design.in_slots(self.coef.T).T.ravel()
+        values, finite = part.kernel.predict_classes(coef, probability and not self.boundaries)
+        if not finite:
+            part.design.require_finite(self.encoding.terms)
+        for side, tolerance in self._class_sides(part):  # Each rules out some of those left.
+            side[np.isneginf(values)] = -np.inf
+            values[side < side.max(axis=1, keepdims=True) - tolerance] = -np.inf
+        return softmax(values, axis=1) if probability and self.boundaries else values
 
     def _class_sides(self, part: Part) -> list[tuple[Array, float]]:
         directions = (part.design.in_slots(b.direction.T).T.ravel() for b in self.boundaries)
@@ -150,21 +231,22 @@ class Predictor:
             return {}
         if self.coef.ndim == 2:
             raise ValueError("offset does not apply to a multinomial model")
-        if isinstance(offset, str):
-            if not is_table(X):
-                raise ValueError(
-                    f"X is not a data frame, so pass the values of {offset!r} as offset="
-                )
-            return {"offset": (given if isinstance(given, Table) else Table.of(X)).column(offset)}
-        require_same_index({"X": X, "offset": offset})
-        if np.isscalar(offset) or getattr(offset, "ndim", None) == 0:
+        if not isinstance(offset, str) and (
+            np.isscalar(offset) or getattr(offset, "ndim", None) == 0
+        ):
             offset = np.broadcast_to(offset, given.rows)
-        return {"offset": read_column(offset, "offset", given.rows)}
+        return {"offset": _beside(X, given, "offset", offset)}
 
 
-def reported(coef: Array, multinomial: bool) -> Array:
-    """Several classes are reported against the first."""
-    return coef[..., 1:, :] - coef[..., :1, :] if multinomial else coef.copy()
+def _beside(X: Any, given: Table | Design, name: str, value: Any) -> Column:
+    if not isinstance(value, str):
+        require_same_index({"X": X, name: value})
+        return read_column(value, name, given.rows)
+    if not is_table(X):
+        raise ValueError(
+            f"X is not a data frame, so pass the values of {value!r} as {name.partition(' ')[0]}="
+        )
+    return (given if isinstance(given, Table) else Table.of(X)).column(value)
 
 
 def labels(chosen: Array, classes: tuple[Any, ...], absent: Array | None = None) -> Array:

@@ -26,6 +26,7 @@ class Statistics(NamedTuple):
     null_deviance: float
     fingerprint: int  # Of the outcomes.
     label_fingerprint: int | None = None
+    counts: dict[str, int] = {}  # noqa: RUF012 (Of the sets and rows used and left out.)
 
 
 class Covariance(NamedTuple):
@@ -33,6 +34,8 @@ class Covariance(NamedTuple):
     root: Array  # Of the finite coefficients: cov = root @ root.T.
     clusters: int | None
     blind: tuple[str, ...] = ()  # The terms whose error the rows or clusters cannot show.
+    df: int | None = None  # A survey's residual degrees of freedom.
+    repaired: bool = False  # Whether negative eigenvalues were set to zero.
 
     def why_blind(self) -> str:
         names = listing(self.blind, 20)

@@ -6,15 +6,22 @@ from typing import Any
 import numpy as np
 
 from fastlogit.backends import choose_engine
-from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array, optional
-from fastlogit.data.dataset import Dataset, Options, positional, read_dataset
+from fastlogit.data.dataset import Dataset, arranged, positional, read_dataset
+from fastlogit.data.encoding import TableEncoding
+from fastlogit.data.groups import of_option, regrouped
+from fastlogit.data.options import Options
+from fastlogit.data.outcome import totals
+from fastlogit.data.sparse import is_sparse
+from fastlogit.data.structures import Members
 from fastlogit.data.table import Table, is_table
+from fastlogit.fitting.optimum import Optimum
 from fastlogit.fitting.problem import Problem
-from fastlogit.inference.margins import Margins
 from fastlogit.inference.model import Model
-from fastlogit.inference.normal import critical_value, wald_columns
+from fastlogit.inference.normal import critical_value
+from fastlogit.inference.predictor import Predictor
 from fastlogit.inference.profile import profile_intervals
+from fastlogit.model.evaluator import Part
 from fastlogit.solvers.firth import firth
 from fastlogit.solvers.minimize import minimize
 from fastlogit.solvers.task import Settings
@@ -33,38 +40,66 @@ def profile_conf_int(fit: Model, X: Any, y: Any, level: float, options: Mapping[
             "weights or robust or clustered errors. Use conf_int"
         )
     data = read_again(fit, X, y, options, needs_response=True)
-    problem = Problem(data, choose_engine(*fit._predictor.placement), method.weight_type)
-    start = None if fit.separated else problem.rows.sample.to_standard(fit._predictor.coef)
-    settings = Settings(start=start, penalty=problem.penalty, want_hessian=True)
-    optimum = problem.solve(firth if method.firth else minimize, settings)
-    reached = problem.totals.log_binomial - optimum.solution.loss
-    if not fit.converged or abs(reached - fit.log_likelihood) > 1e-7 * (1 + abs(reached)):
-        raise ValueError(
-            "profile intervals need a converged fit, and the very data that it was given"
-        )
+    problem, optimum = refitted(fit, data, "profile intervals")
     return profile_intervals(problem, optimum, fit.coef, z, method.firth)
 
 
-def marginal_effects(fit: Model, X: Any, y: Any, level: float, options: Mapping[str, Any]) -> Any:
-    pandas, root = optional("pandas", "formula"), fit._covariance and fit._finite_root()
-    critical_value(level)
-    data = read_again(fit, X, y, options, needs_response=False)
-    names, effects, errors = [], [], []
-    with serial_blas(len(fit.terms)), np.errstate(all="ignore"):
-        for margin in Margins(fit._predictor, data, set(fit.aliased), set(fit.separated)):
-            names.append(margin.name)
-            effects.append(margin.effect)
-            if fit._covariance:
-                blind = not set(margin.terms).isdisjoint((*fit._covariance.blind, *fit.at_bound))
-                errors.append(np.nan if blind else np.linalg.norm(margin.gradient @ root))
-    inference = wald_columns(np.array(effects), np.array(errors), level) if fit._covariance else {}
-    return pandas.DataFrame(
-        {"effect": np.array(effects)} | inference, index=pandas.Index(names, name="variable")
+def design_matrix(fit: Model, X: Any, y: Any, options: Mapping[str, Any]) -> Any:
+    """It needs only the predictors, and gives NaN for a row that the fit would have dropped."""
+    options, predictor = dict(options), fit._predictor
+    X = options.pop("data", None) if X is None and "formula" not in options else X
+    X, y = positional(X, y, options.pop("formula", None), options.pop("data", None))
+    _take_settled(fit, options, X if isinstance(X, str) else None)
+    drops = (
+        Options(**options).missing == "drop" if "missing" in options else predictor.drops_missing
+    )
+    bare, X = (
+        Predictor(predictor.encoding, np.zeros(0), drops_missing=drops),
+        y if isinstance(X, str) else X,
+    )
+    first = int(bool(predictor.kind) and predictor.encoding.intercept)
+    if is_sparse(X):
+        part = bare.part(bare.encoding.design(X), None)  # type: ignore[call-arg, arg-type]
+        return part.sparse_matrix()[:, part.design.slots][:, first:]
+
+    def columns(part: Part) -> Array:
+        part.design.require_finite(bare.encoding.terms)
+        return part.matrix()[:, part.design.slots][:, first:]
+
+    matrix = bare.by_row(X, None, columns)
+    if not isinstance(bare.encoding, TableEncoding):
+        return matrix
+    index = X.index if hasattr(X, "iloc") and len(X) == len(matrix) else None
+    return optional("pandas", "formula").DataFrame(
+        matrix, index, bare.encoding.terms[first:], copy=False
     )
 
 
+def refitted(fit: Model, data: Dataset, purpose: str) -> tuple[Problem, Optimum]:
+    """The fit once more, on rows that must be its own."""
+    predictor, method = fit._predictor, fit._method
+    problem = Problem(arranged(data), choose_engine(*predictor.placement), method.weight_type)
+    is_plain = not (fit.separated or predictor.kind or predictor.outcomes)
+    start = problem.rows.sample.to_standard(predictor.coef) if is_plain else None
+    settings = Settings(start=start, penalty=problem.penalty, want_hessian=True)
+    optimum = problem.solve(firth if method.firth else minimize, settings)
+    require_same_rows(fit, data, optimum.solution.loss, purpose)
+    return problem, optimum
+
+
+def require_same_rows(fit: Model, data: Dataset, loss: float, purpose: str) -> None:
+    reached = (0 if data.outcome.trials is None else totals(data.outcome).log_binomial) - loss
+    if not (fit.converged and abs(reached - fit.log_likelihood) <= 1e-9 * (100 + abs(reached))):
+        raise ValueError(f"{purpose} need a converged fit, and the very data that it was given")
+
+
+def members_of(predictor: Predictor, data: Dataset) -> Members | None:
+    keys = of_option(predictor.option, {key: key for key in data.groups})
+    return predictor.members([(f"column {data.group_names[k]!r}", data.groups[k]) for k in keys])
+
+
 def read_again(
-    fit: Model, X: Any, y: Any, options: Mapping[str, Any], needs_response: bool
+    fit: Model, X: Any, y: Any, options: Mapping[str, Any], needs_response: bool, by: Any = None
 ) -> Dataset:
     """The data arguments of `fit`. The formula and any column names may be left out."""
     predictor, options = fit._predictor, dict(options)
@@ -74,7 +109,11 @@ def read_again(
         X = options.pop("data", None)
     X, y = positional(X, y, options.pop("formula", None), options.pop("data", None))
     _take_settled(fit, options, X if isinstance(X, str) else formula)
-    named.pop("cluster", None)
+    named = {
+        name: value for name, value in regrouped(named).items() if name not in ("cluster", "strata")
+    }
+    if predictor.option and None in getattr(predictor, "columns", ()):
+        named.pop(predictor.option, None)
     encoding, classes = predictor.encoding, fit.classes
     if y is None and formula and needs_response:
         X, y = formula, X
@@ -93,7 +132,15 @@ def read_again(
     if predictor.offset and options.get("offset") is None:
         raise ValueError("the model was fitted with an offset: pass offset= for these rows")
     options.setdefault("missing", "drop" if predictor.drops_missing else "raise")
-    return read_dataset(X, y, Options(**options), encoding, classes)
+    if predictor.option:
+        predictor.grouping(given := options.setdefault(predictor.option, None))
+        options[predictor.option] = list(predictor.columns) if given is None else given  # type: ignore[attr-defined]
+    if classes is fit.classes:
+        options |= {"multinomial": fit._multinomial, "ordinal": predictor.kind == "ordinal"}
+    for name in {"conditional", "absorb"} - {predictor.option}:
+        if options.get(name) is not None:
+            raise ValueError(f"{name}= does not apply: the model was fitted without it")
+    return read_dataset(X, y, Options(**options, _by=by), encoding, classes)
 
 
 def _take_settled(fit: Model, options: dict[str, Any], formula: str | None) -> None:
@@ -103,11 +150,15 @@ def _take_settled(fit: Model, options: dict[str, Any], formula: str | None) -> N
         "weight_type": method.weight_type,
         "intercept": fit._predictor.encoding.intercept,
         "event": fit.classes[-1],
-        "multinomial": False,
+        "multinomial": fit._multinomial,
+        "ordinal": fit._predictor.kind == "ordinal",
+        "bias_correction": "bias correction" in method.route,
     }
     for name, fitted in settled.items():
         if (given := options.pop(name, None)) is not None and given != fitted:
             raise ValueError(f"the model has {name}={fitted!r}: fit again for {name}={given!r}")
+    if options.pop("strata", None) is not None and fit.df is None:
+        raise ValueError("the model has no strata: give strata= to fit")
     if options.pop("cluster", None) is not None and not (
         fit._covariance and fit._covariance.clusters
     ):

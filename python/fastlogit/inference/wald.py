@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from scipy.special import chdtrc
+lazy from scipy.special import chdtrc, fdtrc
 
 from fastlogit.common import Array, listing
 from fastlogit.data.arrays import as_numbers
@@ -13,14 +13,19 @@ from fastlogit.inference.model import Model
 
 
 class Test(NamedTuple):
-    """A chi-squared test."""
+    """A chi-squared test or, for a survey, an F test on `df` and the fit's own."""
 
     statistic: float
     df: int
     p_value: float
 
     @classmethod
-    def of(cls, statistic: float, df: int) -> Test:
+    def of(cls, statistic: float, df: int, residual_df: int | None = None) -> Test:
+        """From the chi-squared statistic."""
+        if residual_df is not None:
+            return cls(
+                float(statistic / df), int(df), float(fdtrc(df, residual_df, statistic / df))
+            )
         return cls(float(statistic), int(df), float(chdtrc(df, statistic)))
 
 
@@ -47,41 +52,58 @@ def wald_test(fit: Model, root: Array, hypothesis: Any) -> Test:
     ):
         raise ValueError("the covariance cannot support so many restrictions: too few clusters?")
     scores = (contrasts / lengths @ np.nan_to_num(coef, posinf=0, neginf=0)) @ directions[:, :df]
-    return Test.of(np.sum((scores / sizes[:df]) ** 2), df)
+    return Test.of(np.sum((scores / sizes[:df]) ** 2), df, fit.df)
 
 
 def _contrasts(fit: Model, hypothesis: Any) -> Array:
     names = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if isinstance(names, Iterable) and all(isinstance(name, str) for name in names):
-        chosen = {term for name in names for term in terms_of(name, fit._predictor.encoding)}
+        chosen = {
+            term
+            for name in names
+            for term in ([name] if name in fit.terms else terms_of(name, fit._predictor.encoding))
+        }
         if not (chosen := chosen.difference(fit.aliased)):
             raise ValueError("there is no term to test: none was named, or all are aliased")
         mask = np.resize([term in chosen for term in fit.terms], fit.coef.size)
         return np.asarray(np.flatnonzero(mask)[:, None] == np.arange(len(mask)), float)
-    matrix = np.atleast_2d(as_numbers(hypothesis, "the contrast matrix")).astype(float)
-    if matrix.shape[1:] != (fit.coef.size,) or not np.isfinite(matrix).all() or not matrix.any():
-        raise ValueError(f"a contrast matrix needs {fit.coef.size} finite columns, not all zero")
+    matrix = as_contrasts(hypothesis, fit.coef.size)
     return matrix[matrix.any(axis=1)]
+
+
+def as_contrasts(given: Any, size: int) -> Array:
+    matrix = np.atleast_2d(as_numbers(given, "the contrast matrix")).astype(float)
+    if matrix.shape[1:] != (size,) or not np.isfinite(matrix).all() or not matrix.any():
+        raise ValueError(f"a contrast matrix needs {size} finite columns, not all zero")
+    return matrix
+
+
+def require_likelihood(fit: Model, test: str, remedy: str) -> None:
+    method, kind = fit._method, fit._covariance and fit._covariance.kind
+    if method.penalised or method.firth:
+        raise ValueError(f"{test} does not hold for a penalised fit, Firth's included")
+    method.require_weight_type(test)
+    if method.weight_type == "sampling" or kind not in (None, "model"):
+        raise ValueError(
+            f"{test} assumes the model's own variance, so it does not hold with sampling "
+            f"weights or robust or clustered errors. Use {remedy}"
+        )
+    if "bias correction" in method.route:
+        raise ValueError(f"{test} does not hold after a bias correction. Use {remedy}")
+    if fit.at_bound:
+        raise ValueError(f"{test} does not hold with terms at a bound: {listing(fit.at_bound)}")
+    if not fit.converged:
+        raise ValueError(f"{test} needs fits that have converged")
 
 
 def lr_test(small: Model, large: Model) -> Test:
     """The likelihood-ratio test of a model against a larger one, fitted to the same rows."""
     for fit in small, large:
-        method, kind = fit._method, fit._covariance and fit._covariance.kind
-        if method.penalised or method.firth:
-            raise ValueError("lr_test does not hold for a penalised fit, Firth's included")
-        method.require_weight_type("lr_test")
-        if method.weight_type == "sampling" or kind not in (None, "model"):
-            raise ValueError(
-                "lr_test assumes the model's own variance, so it does not hold with sampling "
-                "weights or robust or clustered errors. Use wald_test"
-            )
-        if fit.at_bound:
-            raise ValueError(
-                f"lr_test does not hold with terms at a bound: {listing(fit.at_bound)}"
-            )
-        if not fit.converged:
-            raise ValueError("lr_test needs fits that have converged")
+        require_likelihood(fit, "lr_test", "wald_test")
+    if small._predictor.kind != large._predictor.kind:
+        raise ValueError("lr_test needs two fits of the same kind of model")
+    if not small.fixed_effects.keys() <= large.fixed_effects.keys():
+        raise ValueError("the second model must absorb every factor that the first does")
     a, b = small._statistics, large._statistics
     labels = {a.label_fingerprint, b.label_fingerprint} - {None}
     if a.n_obs != b.n_obs or a.fingerprint != b.fingerprint or len(labels) > 1:

@@ -9,16 +9,16 @@ lazy from scipy.special import expit
 
 from fastlogit.common import Array
 from fastlogit.data.outcome import Totals
-from fastlogit.model.family import Curvature, Null
+from fastlogit.model.family import Curvature, Family, Null, Scores
 lazy from fastlogit.model.evaluator import Part
 
 
-class Binomial:
-    equations, has_reference, unit_move = 1, False, 1.0
+class Binomial(Family):
+    has_least_squares = True
 
-    def null(self, totals: Totals, intercept: bool) -> Null:
+    def null(self, part: Part, totals: Totals) -> Null:
         events, others, rate = totals.events, totals.non_events, totals.events / totals.weight
-        if not intercept:
+        if not part.design.intercept:
             return Null(np.zeros(1), totals.weight * math.log(2), rate)
         loss = events * math.log1p(others / events) + others * math.log1p(events / others)
         return Null(np.array([math.log(events) - math.log(others)]), loss, rate)
@@ -30,6 +30,9 @@ class Binomial:
         p = self.probabilities(part, coef)
         weights = p * (1 - p) * part.weights
         return Curvature(partial(part.kernel.hessian_product, weights), weights[None])
+
+    def scores(self, part: Part, coef: Array) -> list[Scores]:
+        return [Scores(part, (self.probabilities(part, coef) - part.outcome.y) * part.weights)]
 
     def least_squares(self, part: Part, coef: Array) -> tuple[Array, Array]:
         z, y = part.log_odds(coef), part.outcome.y
@@ -43,9 +46,3 @@ class Binomial:
         y = part.outcome.y
         signs = (y == 1).view(np.int8) - (y == 0).view(np.int8)
         return part.log_odds(coef) if offset else part.product(coef), signs
-
-    def open_contests(self, part: Part) -> Array:
-        return np.asarray(part.weights > 0)
-
-    def only(self, part: Part, contests: Array) -> Part:
-        return part.only(contests)

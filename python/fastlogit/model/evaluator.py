@@ -11,8 +11,12 @@ from fastlogit.backends.contract import Scaling
 from fastlogit.common import Array
 from fastlogit.data.design import Csr, Design
 from fastlogit.data.outcome import Outcome
+from fastlogit.data.structures import Effects, Ordered, Sets
+from fastlogit.model.absorbed import Absorbed
 from fastlogit.model.binomial import Binomial
+from fastlogit.model.conditional import Conditional
 from fastlogit.model.family import Family
+from fastlogit.model.ordinal import Ordinal
 from fastlogit.model.softmax import Softmax
 
 _BINOMIAL = Binomial()
@@ -61,19 +65,35 @@ class Evaluator(Protocol):
     def map(self, function: Callable[[Part], Part]) -> Evaluator: ...
 
 
+def _family(outcome: Outcome) -> Family:
+    match outcome.structure:
+        case Ordered():
+            return Ordinal(outcome.classes, outcome.structure)
+        case Sets():
+            return Conditional(outcome.structure)
+        case Effects():
+            return Absorbed(outcome.structure)
+    return Softmax(outcome.classes) if outcome.classes else _BINOMIAL
+
+
 class Part:
     """Rows in memory, on a back end."""
 
     known = None
 
     def __init__(
-        self, design: Design, outcome: Outcome, engine: Engine, scaling: Scaling | None = None
+        self,
+        design: Design,
+        outcome: Outcome,
+        engine: Engine,
+        scaling: Scaling | None = None,
+        recodes: bool = True,
     ) -> None:
         self.design, self.outcome, self.engine = design, outcome, engine
-        self.kernel = engine.kernel(design, scaling)
-        self.family: Family = Softmax(outcome.classes) if outcome.classes else _BINOMIAL
+        self.kernel = engine.kernel(design, scaling, recodes and outcome.structure is None)
+        self.family = _family(outcome)
         self.equations = self.family.equations
-        self.size = self.equations * design.size
+        self.size = self.equations * design.size + self.family.own
         self.scaling = scaling or (self.kernel.centre, self.kernel.scale)
 
     @classmethod
@@ -103,8 +123,9 @@ class Part:
         """The coefficients of these slots and of an absent intercept, and those of the family's
         reference equation."""
         size = self.design.size
-        slots = slots if self.design.intercept or 0 in slots else (0, *slots)
-        if self.size == size:
+        has_intercept = self.design.intercept and not self.family.cancels_intercept
+        slots = slots if has_intercept or 0 in slots else (0, *slots)
+        if self.equations == 1:
             return slots
         first = size * (reference and self.family.has_reference)
         return (*range(first), *(k + j for k in range(first, self.size, size) for j in slots))
@@ -125,6 +146,25 @@ class Part:
         """The same rows, with their weights multiplied by a mask or by counts."""
         weights = self.outcome.weights
         return self.with_outcome(weights=kept if weights is None else weights * kept)
+
+    def plain(self, design: Design) -> Part:
+        """Other terms for these rows, as they stand, and without the structure."""
+        return Part.unscaled(design, self.outcome._replace(classes=0, structure=None), self.engine)
+
+    def for_all(self, by_slot: Array, own: Any = 0) -> Array:
+        """A value for each coefficient."""
+        return np.concatenate(
+            [by_slot] * self.equations + [np.full(self.family.own, own, by_slot.dtype)]
+        )
+
+    def with_null(self, coef: Array) -> Array:
+        """The intercepts and the family's own coefficients, of a model with other terms."""
+        found, own = np.zeros(self.size), self.family.own
+        found[: self.size - own : self.design.size] = coef[: len(coef) - own].reshape(
+            self.equations, -1
+        )[:, 0]
+        found[self.size - own :] = coef[len(coef) - own :]
+        return found
 
     def dense(self) -> Part:
         """Without the sparse terms."""
@@ -154,10 +194,10 @@ class Part:
 
     def product(self, coef: Array) -> Array:
         """X b"""
-        return self.kernel.predict(coef, None, False)[0]
+        return self.kernel.predict(coef[: self.design.size], None, False)[0]
 
     def log_odds(self, coef: Array) -> Array:
-        return self.kernel.predict(coef, self.outcome.offset, False)[0]
+        return self.kernel.predict(coef[: self.design.size], self.outcome.offset, False)[0]
 
     def probabilities(self, coef: Array) -> Array:
         return self.family.probabilities(self, coef)
@@ -188,8 +228,11 @@ class Part:
         return np.ravel(by_class - by_class.mean(axis=0)) if self.family.has_reference else coef
 
     def to_user(self, standard: Array) -> Array:
-        """From standard coordinates to the model's terms and units, along the first axis."""
+        """From standard coordinates to the model's terms and units, along the first axis.
+        The family's own coefficients stay as they are."""
         centre, scale = self.scaling
+        if len(standard) > len(centre) and self.family.own:
+            return np.concatenate([self.to_user(standard[: len(centre)]), standard[len(centre) :]])
         if len(standard) > len(centre):
             return np.concatenate(
                 [self.to_user(block) for block in np.split(standard, self.equations)]

@@ -12,21 +12,22 @@ lazy from scipy.special import softmax
 
 from fastlogit.common import Array
 from fastlogit.data.outcome import Totals
-from fastlogit.model.family import Curvature, Null
+from fastlogit.model.family import Curvature, Family, Null, Scores
 lazy from fastlogit.model.evaluator import Part
 
 _RULED_OUT = np.float32(-1e30)  # An infinity would make NaN of a row without weight.
 
 
-class Softmax:
-    has_reference, unit_move = True, 4.0
+class Softmax(Family):
+    has_reference = has_ties = has_least_squares = True
+    unit_move = 4.0
 
     def __init__(self, classes: int) -> None:
         self.equations = classes
 
-    def null(self, totals: Totals, intercept: bool) -> Null:
+    def null(self, part: Part, totals: Totals) -> Null:
         shares = totals.by_class / totals.weight
-        fitted = shares if intercept else np.full(len(shares), 1 / len(shares))
+        fitted = shares if part.design.intercept else np.full(len(shares), 1 / len(shares))
         loss = float(-totals.by_class @ np.log(fitted))
         return Null(np.log(fitted / fitted[0]), loss, shares.min())
 
@@ -39,6 +40,10 @@ class Softmax:
         p = self.probabilities(part, coef)
         times = partial(part.kernel.softmax_product, p, part.outcome.weights)
         return Curvature(times, (p * (1 - p)).T * part.weights)
+
+    def scores(self, part: Part, coef: Array) -> list[Scores]:
+        by_class = enumerate(self.probabilities(part, coef).T)
+        return [Scores(part, (p - (part.outcome.y == k)) * part.weights) for k, p in by_class]
 
     def least_squares(self, part: Part, coef: Array) -> tuple[Array, Array]:
         """The Hessian is a sum over pairs of classes, and the gradient over those with the

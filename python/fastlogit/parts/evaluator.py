@@ -12,10 +12,11 @@ from fastlogit.backends.blas import serial_blas
 from fastlogit.backends.contract import Scaling
 from fastlogit.common import Array
 from fastlogit.data.arrays import BadRow, NoRows
-from fastlogit.data.dataset import Options, Reading
+from fastlogit.data.dataset import Reading
 from fastlogit.data.encoding import Encoding
 from fastlogit.data.fingerprint import Trace
 from fastlogit.data.labels import Classes
+from fastlogit.data.options import Options
 from fastlogit.data.outcome import totals
 from fastlogit.data.sparse import better_dense, with_dense
 from fastlogit.fitting.problem import Problem
@@ -112,8 +113,13 @@ def problem_in_parts(
     X: Any, y: Any, options: Options, engine: Engine, bar: Progress, bounds: Any
 ) -> Problem:
     """Two passes: the first, and the totals together with the sums at the sample's own fit."""
-    if options.cluster is not None:
-        raise ValueError("cluster needs the data in memory, because a group may span several parts")
+    for name in "cluster", "strata", "conditional", "absorb":
+        if getattr(options, name) is not None:
+            raise ValueError(
+                f"{name} needs the data in memory, because a group may span several parts"
+            )
+    if options.ordinal:
+        raise ValueError("ordinal=True needs the data in memory")
     formula, beside = X if isinstance(X, str) else None, options.beside
     source = source_of(y, beside, bar) if formula else source_of(X, beside | {"y": y}, bar)
     elsewhere: dict[str, Any] = dict.fromkeys(beside, "given by each chunk")

@@ -14,10 +14,11 @@ lazy from scipy.sparse import vstack
 from fastlogit.common import Array
 from fastlogit.data.arrays import BadRow, NoRows, as_matrix
 from fastlogit.data.columns import Column, Declared, Scattered, common_order
-from fastlogit.data.dataset import Options, Reading
+from fastlogit.data.dataset import Reading
 from fastlogit.data.kinds import Kind, is_empty
 from fastlogit.data.labels import MOST_CLASSES, zero_or_one
 from fastlogit.data.libraries import read_column, with_gaps
+from fastlogit.data.options import Options
 from fastlogit.data.sparse import is_sparse
 from fastlogit.data.table import Table, is_table
 from fastlogit.parts.sources import Chunk, Place, Source

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlogit.common import optional
 from fastlogit.data.arrays import BadRow
-from fastlogit.data.dataset import Options
+from fastlogit.data.options import Options
 from fastlogit.data.table import Table, is_table
 from fastlogit.parts.pairing import paired_partitions
 from fastlogit.progress import Progress

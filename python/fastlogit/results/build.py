@@ -5,15 +5,14 @@ import itertools
 import numpy as np
 
 from fastlogit.data.outcome import UNSTATED
-from fastlogit.fitting.basis import outside_the_rows
 from fastlogit.fitting.optimum import Optimum
 from fastlogit.fitting.problem import Problem
-from fastlogit.fitting.separation import Boundary
 from fastlogit.inference.covariance import estimate_covariance
-from fastlogit.inference.predictor import Placement, Predictor, reported
+from fastlogit.inference.predictor import Placement
 from fastlogit.inference.record import Covariance, Descent, Method, Statistics
 from fastlogit.results.diagnosis import Diagnosis, diagnose
 from fastlogit.results.fit import Fit
+from fastlogit.results.prediction import build_predictor
 from fastlogit.warnings import CovarianceWarning
 
 _DROWNED = (
@@ -31,8 +30,9 @@ def build_fit(
     converged = optimum.converged
     loss = optimum.solution.loss
     ordinary = converged and not optimum.aliased and not optimum.boundaries
-    found = Diagnosis() if ordinary else diagnose(optimum, data.encoding.terms)
-    coef, covariance, at_bound = problem.coefficients(optimum), None, None
+    predictor, effects = build_predictor(problem, optimum, placement)
+    found = Diagnosis() if ordinary else diagnose(optimum, predictor)
+    coef, covariance, at_bound = predictor.coef, None, None
     several = coef.ndim == 2
     if problem.limits:
         design = problem.data.design
@@ -41,6 +41,7 @@ def build_fit(
     method = Method(*method[:-2], tuple(optimum.solution.route), at_bound)
     rank = (
         problem.size
+        + effects
         - len(found.aliased) * (len(coef) - 1 if several else 1)
         - len(optimum.at_bound)
     )
@@ -48,10 +49,21 @@ def build_fit(
         covariance = Covariance(cov, np.zeros((problem.size, 0)), None)
     elif cov is not None:
         estimate = estimate_covariance(problem, optimum, cov, rank, method.firth)
-        root = to_user(estimate.root)[coef.shape[-1] * several :]
+        root = to_user(estimate.root)
+        root = root[coef.shape[-1] :] if several else predictor.reported(root)
         terms = (data.encoding.terms[j] for j in estimate.blind)
-        blind = tuple(t for t in terms if t not in found.aliased and t not in found.separated)
-        covariance = Covariance(cov, root, estimate.clusters, blind)
+        blind = tuple(
+            t
+            for t in terms
+            if t in predictor.terms and t not in found.aliased and t not in found.separated
+        )
+        if estimate.negative is not None:
+            values, vectors = np.linalg.eigh(root * np.where(estimate.negative, -1, 1) @ root.T)
+            root = vectors * np.sqrt(np.maximum(values, 0))
+        cov = "two-way cluster" if "cluster 2" in data.groups else cov
+        covariance = Covariance(
+            cov, root, estimate.clusters, blind, estimate.df, estimate.negative is not None
+        )
         # With a dummy for every cluster, nobody expects errors for those.
         if (blind and not estimate.absorbs_clusters) or estimate.is_drowned:
             warning = CovarianceWarning(covariance.why_blind() if blind else _DROWNED)
@@ -64,23 +76,15 @@ def build_fit(
         max(2 * (loss - sums.saturated_loss), 0.0),
         max(2 * (problem.baseline.loss - sums.saturated_loss), 0.0),
         *problem.fingerprint,
+        data.counts,
     )
     descent = Descent(
         converged,
         np.array(optimum.solution.objectives) / sums.weight,
         np.array(optimum.solution.seconds),
-        reported(to_user(np.array(path).T).T.reshape(-1, *coef.shape), several)
+        np.array([predictor.reported(to_user(step).reshape(coef.shape)) for step in path])
         if (path := optimum.solution.path)
         else None,
-    )
-    offset = data.named.get("offset", data.outcome.offset is not None)
-    undetermined = None
-    if optimum.null:
-        direction, tolerance = outside_the_rows(problem.rows, list(optimum.null))
-        undetermined = Boundary(to_user(direction), tolerance)
-    drops = data.dropped is not None
-    predictor = Predictor(
-        data.encoding, coef, found.boundaries, undetermined, offset, drops, placement
     )
     return Fit(
         data.classes,

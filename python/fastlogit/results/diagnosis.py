@@ -6,8 +6,9 @@ import numpy as np
 
 from fastlogit.common import Array, listing
 from fastlogit.fitting.optimum import Optimum
-from fastlogit.fitting.separation import Boundary
-from fastlogit.model.evaluator import Part, sums_of_squares
+from fastlogit.inference.predictor import Predictor
+from fastlogit.model.evaluator import sums_of_squares
+from fastlogit.results.prediction import by_term
 from fastlogit.solvers.task import Stop
 from fastlogit.warnings import (
     CollinearityWarning,
@@ -24,35 +25,41 @@ _SHORT_OF_OPTIMUM = {
     Stop.FLAT: "the likelihood is flat in some direction, as when classes are all but separated. "
     "Try firth=True or an l2 penalty",
 }
+_BESIDE = {
+    "conditional": " and of what is constant within every set",
+    "absorbed": " and of the absorbed factors",
+}
 
 
 class Diagnosis(NamedTuple):
     aliased: tuple[str, ...] = ()
     separated: dict[str, Any] = {}  # noqa: RUF012
-    boundaries: tuple[Boundary, ...] = ()
     warnings: tuple[FitWarning, ...] = ()
 
 
-def diagnose(optimum: Optimum, terms: tuple[str, ...]) -> Diagnosis:
+def diagnose(optimum: Optimum, predictor: Predictor) -> Diagnosis:
+    terms = predictor.encoding.terms
     sample = optimum.basis.source.sample
     stop = Stop(optimum.solution.stop)
     slots = np.arange(sample.design.size)[sample.design.slots]
     aliased = tuple(terms[j] for j in np.flatnonzero(np.isin(slots, optimum.aliased)))
-    boundaries = tuple(
-        Boundary(_by_term(sample, d), tolerance) for d, tolerance in optimum.boundaries
-    )
-    separated = _separated(optimum, boundaries, terms) if boundaries else {}
+    separated = _separated(optimum, predictor) if optimum.boundaries else {}
     warnings: list[FitWarning] = []
     if aliased:
         warnings.append(
             CollinearityWarning(
-                f"Collinear terms were left out, each a linear combination of earlier ones: "
+                f"Collinear terms were left out, each a linear combination of earlier ones"
+                f"{_BESIDE.get(predictor.kind, '')}: "
                 f"{listing(aliased, 20)}. Their coefficients are NaN, and so is the prediction for "
                 "a row that departs from the combination."
             )
         )
     if separated:
-        remedies = "an l2 penalty" if sample.equations > 1 else "firth=True or an l2 penalty"
+        remedies = (
+            "an l2 penalty"
+            if sample.equations > 1 or predictor.kind
+            else "firth=True or an l2 penalty"
+        )
         warnings.append(
             SeparationWarning(
                 f"The classes are separated, so these terms have no finite estimate: "
@@ -62,13 +69,15 @@ def diagnose(optimum: Optimum, terms: tuple[str, ...]) -> Diagnosis:
         )
     if stop != Stop.CONVERGED:
         message = f"The fit did not converge: {_SHORT_OF_OPTIMUM[stop]}."
+        if predictor.kind:
+            message = message.replace("firth=True or ", "")
         if outlying := [terms[j] for j in np.flatnonzero(_outlying(optimum)[slots])]:
             message += (
                 f" The cause may be values of {listing(outlying)} that lie too far from the rest "
                 "for float64. If they are codes for missing values, replace them."
             )
         warnings.append(ConvergenceWarning(message))
-    return Diagnosis(aliased, separated, boundaries, tuple(warnings))
+    return Diagnosis(aliased, separated, tuple(warnings))
 
 
 def _outlying(optimum: Optimum) -> Array:
@@ -79,29 +88,18 @@ def _outlying(optimum: Optimum) -> Array:
     return np.asarray(squares > np.where(dense, 1e10, 1e14) * squares[0])
 
 
-def _separated(
-    optimum: Optimum, boundaries: tuple[Boundary, ...], terms: tuple[str, ...]
-) -> dict[str, Any]:
+def _separated(optimum: Optimum, predictor: Predictor) -> dict[str, Any]:
     """The sign of each unbounded coefficient along the first boundary that moves it."""
     sample = optimum.basis.source.sample
-    unbounded = np.any([_by_term(sample, v) for v in optimum.basis.flat], axis=0)
-    signs = np.zeros(unbounded.shape, int)
-    for direction, _ in reversed(boundaries):
+
+    def moved(direction: Array) -> Array:
+        return predictor.moved(by_term(sample, direction))
+
+    directions = [moved(boundary.direction) for boundary in optimum.boundaries]
+    signs = np.zeros(directions[0].shape, int)
+    unbounded = np.any([signs, *map(moved, optimum.basis.flat)], axis=0)
+    for direction in reversed(directions):
         signs = np.where(direction, np.sign(direction).astype(int), signs)
-    by_term = np.where(unbounded, signs, None).T[..., 1:] if signs.ndim == 2 else signs  # type: ignore[call-overload]
-    return {
-        terms[j]: by_term[j].tolist() for j in np.flatnonzero(np.atleast_2d(unbounded).any(axis=0))
-    }
-
-
-def _by_term(sample: Part, direction: Array) -> Array:
-    """A direction in the user's units, without the rounding that undoing the centring leaves. With
-    several equations, a row for each."""
-    centre, scale = sample.scaling
-    if len(direction) > len(scale):
-        return np.array([_by_term(sample, own) for own in np.split(direction, sample.equations)])
-    by_term = sample.to_user(direction)
-    rounding = 1e-10 * np.abs(direction * centre / scale).sum()
-    if sample.design.intercept and abs(by_term[0]) < rounding:
-        by_term[0] = 0
-    return by_term
+    of_terms = np.where(unbounded, signs, None).T  # type: ignore[call-overload]
+    named = np.flatnonzero(np.atleast_2d(unbounded).any(axis=0))
+    return {predictor.terms[j]: np.asarray(of_terms[j]).tolist() for j in named}

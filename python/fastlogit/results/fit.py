@@ -7,10 +7,14 @@ import numpy as np
 
 from fastlogit.common import Array, check_amount
 from fastlogit.data.dataset import is_in_parts
-from fastlogit.inference import revisit, wald
+from fastlogit.inference import anova, revisit, wald
+from fastlogit.inference.contrast import contrast
+from fastlogit.inference.diagnostics import diagnostics
+from fastlogit.inference.margins import Margins
 from fastlogit.inference.model import Model
 from fastlogit.inference.normal import critical_value, wald_columns
 from fastlogit.inference.predictor import labels
+from fastlogit.inference.score import score
 from fastlogit.parts.sources import map_rows
 from fastlogit.results import state
 from fastlogit.results.summary import Summary, table
@@ -22,7 +26,7 @@ class Fit(Model):
 
     def conf_int(self, level: float = 0.95) -> Array:
         """Wald intervals, terms by 2."""
-        columns = wald_columns(self.coef, self.std_err, level)
+        columns = wald_columns(self.coef, self.std_err, level, self.df)
         return np.stack([columns["ci_low"], columns["ci_high"]], axis=-1)
 
     def wald_test(self, terms: Any) -> wald.Test:
@@ -34,58 +38,161 @@ class Fit(Model):
         self, X: Any = None, y: Any = None, *, level: float = 0.95, **data: Any
     ) -> Array:
         """Profile-likelihood intervals, terms by 2, from the data arguments of the fit."""
-        self._require_two_classes("profile_conf_int")
+        self._require_binary("profile_conf_int")
         return revisit.profile_conf_int(self, X, y, level, data)
 
-    def marginal_effects(
-        self, X: Any = None, y: Any = None, *, level: float = 0.95, **data: Any
+    def contrast(self, spec: Any, *, level: float = 0.95) -> Any:
+        """A data frame of linear combinations of the coefficients, from text such as
+        "smoke + 10 * age", a list of such texts, or a matrix with a column for each coefficient."""
+        return contrast(self, spec, level)
+
+    def anova(self, X: Any = None, y: Any = None, **data: Any) -> Any:
+        """A data frame with a test of each formula term, without the interactions that contain it.
+        With the data arguments of the fit they are likelihood-ratio tests, and otherwise Wald's."""
+        if X is None and y is None and all(value is None for value in data.values()):
+            return anova.wald_anova(self)
+        wald.require_likelihood(self, "anova with data", "anova() for Wald tests")
+        if self._method.at_bound is not None:
+            raise ValueError("anova with data does not apply to a fit with bounds. Use anova()")
+        rows = revisit.read_again(self, X, y, data, needs_response=True)
+        return anova.lr_anova(self, *revisit.refitted(self, rows, "likelihood-ratio tests"))
+
+    def margins(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        at: Any = None,
+        by: Any = None,
+        level: float = 0.95,
+        **data: Any,
     ) -> Any:
-        """A data frame of each source variable's effect on the probability, averaged over the
-        rows of these data arguments. A factor's levels are compared with its reference."""
-        self._require_two_classes("marginal_effects")
-        return revisit.marginal_effects(self, X, y, level, data)
+        """A data frame of the probability, averaged over the rows of these data arguments.
 
-    def decision_function(self, X: Any, offset: Any = None) -> Array:
-        """The log-odds of the event, or of each further class against the first."""
-        if is_in_parts(X):
-            return map_rows(X, offset, self.decision_function, float, self.coef.shape[:-1])
-        return self._predictor.log_odds(X, offset)
+        `at={"age": [30, 50]}` sets columns in all the rows, with a line for each combination.
+        `by` averages within the groups of a column, a list of them, or an array.
+        """
+        return Margins(
+            self, revisit.read_again(self, X, y, data, False, by), at, level
+        ).of_predictions()
 
-    def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        """The probability of the event, or rows by classes if multinomial."""
-        if is_in_parts(X):
-            return map_rows(X, offset, self.predict_proba, float, self._predictor.coef.shape[:-1])
-        return self._predictor.predict(X, offset, probability=True)
+    def marginal_effects(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        variables: Any = None,
+        at: Any = None,
+        by: Any = None,
+        scale: str = "difference",
+        level: float = 0.95,
+        **data: Any,
+    ) -> Any:
+        """A data frame of each source column's effect on the probability, averaged over the rows of
+        these data arguments: a slope, or the change from 0 to 1 or from a factor's reference.
 
-    def predict(self, X: Any, threshold: float = 0.5, offset: Any = None) -> Array:
-        """Labels: the event where its probability is above `threshold`, or the likeliest class."""
+        `variables` lists some of the columns, or maps them to two values to compare. `at` and `by`
+        are those of `margins`. `scale="ratio"` turns changes into adjusted risk ratios.
+        """
+        return Margins(self, revisit.read_again(self, X, y, data, False, by), at, level).of_effects(
+            variables, scale
+        )
+
+    def diagnostics(self, X: Any = None, y: Any = None, **data: Any) -> Any:
+        """A data frame of each row's probability, residuals, leverage and Cook's distance, from the
+        data arguments of the fit."""
+        self._require_binary("diagnostics")
+        given = (own for own in (X, y, data.get("data")) if hasattr(own, "iloc"))
+        index = getattr(next(given, None), "index", None)
+        return diagnostics(self, revisit.read_again(self, X, y, data, needs_response=True), index)
+
+    def score(self, X: Any = None, y: Any = None, **data: Any) -> dict[str, float]:
+        """How well it predicts the rows of these data arguments: `auc`, `log_loss`, `brier`,
+        `calibration_intercept`, `calibration_slope` and `mcfadden_r2`."""
+        return score(self, revisit.read_again(self, X, y, data, needs_response=True))
+
+    def design_matrix(self, X: Any = None, y: Any = None, **data: Any) -> Any:
+        """The columns that `coef` multiplies, but for any thresholds: a pandas frame for a model of
+        named columns, and otherwise an array or a sparse matrix, as X is."""
+        return revisit.design_matrix(self, X, y, data)
+
+    def decision_function(self, X: Any, offset: Any = None, *, absorb: Any = None) -> Array:
+        """The log-odds of the event, or of each further class against the first. For an ordinal or
+        a conditional model it is X b, plus any offset."""
+        groups = self._groups(None, absorb)
         if is_in_parts(X):
-            return map_rows(
-                X,
-                offset,
-                lambda X, offset: self.predict(X, threshold, offset),
-                object if self._predictor.may_give_nan else np.array(self.classes).dtype,
-                (),
+            return self._in_parts(
+                X, offset, groups, self.decision_function, float, self.coef.shape[:-1]
             )
-        if self._multinomial:
+        return self._predictor.log_odds(X, offset, groups)
+
+    def predict_proba(
+        self, X: Any, offset: Any = None, *, conditional: Any = None, absorb: Any = None
+    ) -> Array:
+        """The probability of the event, or rows by classes if multinomial or ordinal. For a
+        conditional model it is each row's chance of being its set's one event.
+
+        `offset`, `conditional` and `absorb` are needed if the fit had them as arrays.
+        """
+        groups = self._groups(conditional, absorb)
+        if is_in_parts(X):
+            return self._in_parts(
+                X, offset, groups, self.predict_proba, float, self._predictor.outcomes
+            )
+        return self._predictor.predict(X, offset, True, groups)
+
+    def predict(
+        self,
+        X: Any,
+        threshold: float = 0.5,
+        offset: Any = None,
+        *,
+        conditional: Any = None,
+        absorb: Any = None,
+    ) -> Array:
+        """Labels: the event where its probability is above `threshold`, or the likeliest class."""
+        predictor, groups = self._predictor, self._groups(conditional, absorb)
+        if is_in_parts(X):
+            dtype = object if predictor.may_give_nan else np.array(self.classes).dtype
+            return self._in_parts(
+                X, offset, groups, lambda X, offset: self.predict(X, threshold, offset), dtype, ()
+            )
+        if predictor.outcomes:
             if threshold != 0.5:
-                self._require_two_classes("threshold")
-            scores = self._predictor.predict(X, offset, probability=False)
+                self._require_binary("threshold")
+            scores = predictor.predict(X, offset, probability=not self._multinomial)
             return labels(scores.argmax(axis=1), self.classes, np.isnan(scores[:, 0]))
         if check_amount("threshold", threshold) > 1:
             raise ValueError(f"threshold is a probability, so it cannot be {threshold!r}")
-        with np.errstate(divide="ignore"):
-            cut = np.log(threshold) - np.log(1 - threshold)
-        log_odds = self.decision_function(X, offset)
-        absent = np.isnan(log_odds) if self._predictor.may_give_nan else None
-        return labels(log_odds > cut, self.classes, absent)
+        if predictor.kind == "conditional":
+            values, cut = predictor.predict(X, offset, True, groups), threshold
+        else:
+            with np.errstate(divide="ignore"):
+                cut = np.log(threshold) - np.log(1 - threshold)
+            values = predictor.log_odds(X, offset, groups)
+        return labels(
+            values > cut, self.classes, np.isnan(values) if predictor.may_give_nan else None
+        )
+
+    def _groups(self, conditional: Any, absorb: Any) -> Any:
+        for option, value in ("conditional", conditional), ("absorb", absorb):
+            if value is not None and option != self._predictor.option:
+                raise ValueError(f"{option}= does not apply: the model was fitted without it")
+        return absorb if conditional is None else conditional
+
+    def _in_parts(self, X: Any, offset: Any, groups: Any, *how: Any) -> Any:
+        if self._predictor.kind == "conditional":
+            raise ValueError("a set may span several parts, so predict for rows in memory")
+        if groups is not None:
+            raise ValueError("in parts, the absorbed factors must be columns with the fit's names")
+        return map_rows(X, offset, *how)
 
     def predict_interval(self, X: Any, level: float = 0.95, offset: Any = None) -> Array:
         """Rows by 2: a Wald interval on the log-odds, as probabilities."""
-        self._require_two_classes("predict_interval")
+        self._require_binary("predict_interval")
         if is_in_parts(X):
             return map_rows(X, offset, lambda X, o: self.predict_interval(X, level, o), float, (2,))
-        root, z = self._finite_root(), critical_value(level)
+        root, z = self._finite_root(), critical_value(level, self.df)
         return self._predictor.interval(X, offset, root, z, self._blind())
 
     def summary(self) -> Summary:

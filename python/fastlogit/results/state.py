@@ -13,21 +13,16 @@ from typing import Any, get_origin
 import numpy as np
 
 from fastlogit import warnings
-from fastlogit.common import Array, listing
-from fastlogit.data.encoding import MatrixEncoding
-from fastlogit.fitting.separation import Boundary
-from fastlogit.inference.predictor import Predictor
+from fastlogit.common import listing
 from fastlogit.inference.record import Covariance, Descent, Method, Statistics
 from fastlogit.results import version_1
 from fastlogit.results.stored_encoding import (
     State,
     check,
-    dump_encoding,
-    finite,
     is_json,
-    load_encoding,
     needs_pickle,
 )
+from fastlogit.results.stored_predictor import dump_predictor, listed, load_predictor
 
 FORMAT, VERSION = "fastlogit.Fit", 2
 
@@ -47,12 +42,7 @@ def dump(fit: Any, strict: bool) -> State:
         "format": FORMAT,
         "version": VERSION,
         "classes": list(fit.classes),
-        "encoding": dump_encoding(predictor.encoding),
-        "coef": _listed(predictor.coef),
-        "boundaries": list(map(_dump_boundary, predictor.boundaries)),
-        "undetermined": predictor.undetermined and _dump_boundary(predictor.undetermined),
-        "offset": predictor.offset,
-        "drops_missing": predictor.drops_missing,
+        **dump_predictor(predictor),
         "aliased": list(fit.aliased),
         "separated": copy.deepcopy(fit._separated),
         "warnings": [[type(warning).__name__, str(warning)] for warning in fit.warnings],
@@ -60,7 +50,7 @@ def dump(fit: Any, strict: bool) -> State:
         "statistics": _fields(fit._statistics),
         "method": _fields(fit._method),
         "converged": descent.converged,
-        "history": [None if values is None else _listed(values) for values in descent[1:]],
+        "history": [None if values is None else listed(values) for values in descent[1:]],
     }
     return state | {"checksum": _checksum(state)}
 
@@ -88,33 +78,21 @@ def load(state: Any, strict: bool) -> tuple[Any, ...]:
 
 
 def _load(state: Mapping[str, Any], strict: bool) -> tuple[Any, ...]:
-    encoding = load_encoding(state["encoding"], strict)
     classes = tuple(state["classes"])
     distinct = len(set(classes) - {None}) == len(classes) >= 2
     check(isinstance(state["classes"], list) and distinct, "classes")
-    is_matrix = isinstance(encoding, MatrixEncoding)  # Millions of names would be slow to make.
-    terms = encoding.width + encoding.intercept if is_matrix else len(encoding.terms)  # type: ignore[union-attr]
-    several = np.ndim(state["coef"]) == 2
-    check(several or len(classes) == 2, "classes")
-    shape, stored = (
-        ((len(classes) - 1, terms), (len(classes), terms)) if several else [(terms,)] * 2
-    )
-    offset, drops = state["offset"], state["drops_missing"]
-    check(isinstance(offset, (str, bool)) and isinstance(drops, bool), "offset or drops_missing")
-    predictor = Predictor(
-        encoding,
-        finite(state["coef"], stored, "coef"),
-        tuple(_load_boundary(boundary, stored) for boundary in state["boundaries"]),
-        state["undetermined"] and _load_boundary(state["undetermined"], (terms,)),
-        offset,
-        drops,
-    )
+    predictor = load_predictor(state, classes, strict)
+    shape, offset = predictor.reported(predictor.coef).shape, predictor.offset
+    several = len(shape) == 2
     aliased, separated = tuple(state["aliased"]), dict(state["separated"])
-    check(all(term in encoding.terms for term in (*aliased, *separated)), "aliased or separated")
+    check(all(term in predictor.terms for term in (*aliased, *separated)), "aliased or separated")
     signs = np.array(list(separated.values()), object)
     check(not separated or signs.shape[1:] == shape[:-1], "separated")
     check(set(signs.flat) <= ({-1, 0, 1, None} if several else {-1, 0, 1}), "separated")
-    check(bool(separated) == bool(predictor.boundaries), "separated or boundaries")
+    check(
+        bool(separated) == bool(predictor.boundaries) or predictor.kind == "absorbed",
+        "separated or boundaries",
+    )
     method = _record(Method, state["method"])
     check(method.named.get("offset", offset is True) == offset, "offset")
     if (covariance := state["covariance"]) is not None:
@@ -142,17 +120,8 @@ def _load(state: Mapping[str, Any], strict: bool) -> tuple[Any, ...]:
     )
 
 
-def _dump_boundary(boundary: Boundary) -> list[Any]:
-    return [_listed(boundary.direction), float(boundary.tolerance)]
-
-
-def _load_boundary(state: Any, shape: tuple[int, ...]) -> Boundary:
-    direction, tolerance = state
-    return Boundary(finite(direction, shape, "boundaries"), float(tolerance))
-
-
 def _fields(record: Any) -> State:
-    copies: Any = {tuple: list, dict: dict, np.ndarray: _listed}
+    copies: Any = {tuple: list, dict: dict, np.ndarray: listed}
     return {k: copies.get(type(v), lambda v: v)(v) for k, v in record._asdict().items()}
 
 
@@ -169,12 +138,6 @@ def _record(kind: Any, fields: Mapping[str, Any]) -> Any:
             )
             check(isinstance(getattr(record, name), expected), name)
     return record
-
-
-def _listed(array: Array) -> Any:
-    """Strict JSON has no NaN, so null stands for it."""
-    finite = np.isfinite(array)
-    return (array if finite.all() else np.where(finite, array, None)).tolist()  # type: ignore[call-overload]
 
 
 def _checksum(value: Any, code: int = 0) -> int:

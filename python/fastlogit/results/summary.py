@@ -11,23 +11,23 @@ import numpy as np
 from fastlogit.common import Array, listing, optional
 from fastlogit.data.outcome import UNSTATED
 from fastlogit.inference.model import Model
-from fastlogit.inference.normal import wald_columns
+from fastlogit.inference.normal import as_ratios, wald_columns
 from fastlogit.inference.record import STATE_WEIGHT_TYPE
 
 _MOST_ROWS = 2000
+_TITLES = {
+    "": "Logistic regression",
+    "ordinal": "Ordinal logistic regression (proportional odds)",
+    "conditional": "Conditional logistic regression",
+    "absorbed": "Logistic regression with fixed effects",
+}
 _HEADINGS = {"std_err": "std err", "p_value": "P>|z|", "ci_low": "2.5%", "ci_high": "97.5%"}
 
 
 def table(fit: Model, odds_ratios: bool, level: float) -> Any:
     pandas = optional("pandas", "formula")
     columns = _columns(fit, level, fit._covariance is not None)
-    if odds_ratios:
-        columns.pop("std_err", None)  # It is that of the log-odds.
-        with np.errstate(over="ignore"):
-            columns = {"odds_ratio": np.exp(columns.pop("coef"))} | {
-                name: np.exp(values) if name.startswith("ci_") else values
-                for name, values in columns.items()
-            }
+    columns = as_ratios(columns) if odds_ratios else columns
     index = pandas.Index(fit.terms, name="term")
     if fit._multinomial:
         index = pandas.MultiIndex.from_product([fit.classes[1:], index], names=["class", "term"])
@@ -36,7 +36,9 @@ def table(fit: Model, odds_ratios: bool, level: float) -> Any:
 
 def _columns(fit: Model, level: float, errors: bool) -> dict[str, Array]:
     coef = fit.coef.ravel()
-    return {"coef": coef} | (wald_columns(coef, fit.std_err.ravel(), level) if errors else {})
+    return {"coef": coef} | (
+        wald_columns(coef, fit.std_err.ravel(), level, fit.df) if errors else {}
+    )
 
 
 class Summary(str):
@@ -52,16 +54,18 @@ class Summary(str):
             notes.append(covariance.why_blind())
         if covariance and covariance.kind == UNSTATED:
             notes.append(f"Standard errors depend on what the weights mean. {STATE_WEIGHT_TYPE}")
+        if covariance and covariance.repaired:
+            notes.append("The two-way covariance had negative eigenvalues, which were set to zero.")
         if hidden := fit.coef.size + 1 - len(rows):
             notes.insert(0, f"{hidden:,} further terms are not shown; table() has them all.")
         parts = (
-            "Firth's logistic regression" if fit._method.firth else "Logistic regression",
+            "Firth's logistic regression" if fit._method.firth else _TITLES[fit._predictor.kind],
             _facts(fit),
             rows,
             notes,
         )
-        summary = cls(_as_text(*parts))
-        summary._html = _as_html(*parts)
+        summary = cls(as_text(*parts))
+        summary._html = as_html(*parts)
         return summary
 
     def __repr__(self) -> str:
@@ -77,11 +81,15 @@ def _facts(fit: Model) -> dict[str, str]:
     dropped = fit._statistics.dropped
     outcome = "converged" if fit.converged else "NOT converged"
     facts = {"Formula": method.named["formula"]} if "formula" in method.named else {}
+    if fit._predictor.kind == "ordinal":
+        facts["Levels"] = f"{len(fit.classes):,}, from low to high: {listing(fit.classes)}"
+    else:
+        facts["Event"] = f"{listing(fit.classes[1:], 20)}, against {fit.classes[0]!r}"
     facts |= {
-        "Event": f"{listing(fit.classes[1:], 20)}, against {fit.classes[0]!r}",
         "Observations": f"{fit._statistics.n_obs:,}"
         + " rows" * (method.weight_type == UNSTATED)
         + f" ({dropped:,} incomplete rows dropped)" * (dropped > 0),
+        **_groups(fit),
         "Weights": method.weight_type or "none",
         "Covariance": covariance.kind if covariance and covariance.kind != UNSTATED else "none",
         "Solver": f"{method.solver}, {outcome} after {fit.n_iter} iterations",
@@ -90,12 +98,34 @@ def _facts(fit: Model) -> dict[str, str]:
     }
     if covariance and covariance.clusters:
         facts["Covariance"] += f" ({covariance.clusters:,} groups)"
+    if fit.df is not None:
+        facts["Covariance"] = f"survey ({covariance.clusters:,} sampling units, t on {fit.df:,} df)"  # type: ignore[union-attr]
     if method.penalised:
         facts["Penalty"] = (
             f"l1 = {method.l1:g}, l2 = {method.l2:g}; {np.count_nonzero(fit.coef):,} nonzero"
         )
-    elif method.weight_type in (None, "frequency"):
+    elif method.weight_type in (None, "frequency") and fit.df is None:
         facts["AIC, BIC"] = f"{fit.aic:,.3f}, {fit.bic:,.3f}"
+    return facts
+
+
+def _groups(fit: Model) -> dict[str, str]:
+    counts, facts = fit._statistics.counts, {}
+    if "sets" in counts:
+        facts["Sets"] = f"{counts['sets']:,}"
+    if effects := getattr(fit._predictor, "effects", {}):
+        used = {name: np.count_nonzero(np.isfinite(own.numbers)) for name, own in effects.items()}
+        facts["Absorbed"] = ", ".join(f"{name} ({count:,} levels)" for name, count in used.items())
+    if "bias correction" in fit._method.route:
+        facts["Bias"] = "corrected analytically"
+    if rows := counts.get("rows left out"):
+        lost = [
+            f"{n:,} levels of {name}"
+            for name, own in effects.items()
+            if (n := len(own) - used[name])
+        ]
+        lost = lost if effects else [f"{counts['sets left out']:,} sets"]
+        facts["Left out"] = f"{' and '.join([f'{rows:,} rows', *lost])}, whose outcomes are certain"
     return facts
 
 
@@ -107,7 +137,8 @@ def _rows(fit: Model) -> list[list[str]]:
         shown = np.sort(np.argsort(-np.abs(columns["coef"]))[:50])
     marks = dict.fromkeys(fit.aliased, "aliased") | dict.fromkeys(fit.separated, "separated")
     marks |= dict.fromkeys(fit.at_bound, "at bound")
-    rows = [["term", *(_HEADINGS.get(name, name) for name in columns)]]
+    headings = _HEADINGS if fit.df is None else _HEADINGS | {"z": "t", "p_value": "P>|t|"}
+    rows = [["term", *(headings.get(name, name) for name in columns)]]
     for j in shown:
         equation, term = j // len(fit.terms), fit.terms[j % len(fit.terms)]
         label = f"{fit.classes[1 + equation]}: {term}" if fit._multinomial else term
@@ -129,7 +160,7 @@ def _number(column: str, value: float) -> str:
     return f"{value:.5f}" if 1e-3 <= abs(value) < 1e5 or value == 0 else f"{value:.3e}"
 
 
-def _as_text(title: str, facts: dict[str, str], rows: list[list[str]], notes: list[str]) -> str:
+def as_text(title: str, facts: dict[str, str], rows: list[list[str]], notes: list[str]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
         "  ".join(
@@ -139,10 +170,12 @@ def _as_text(title: str, facts: dict[str, str], rows: list[list[str]], notes: li
     ]
     lines.insert(1, "-" * len(lines[0]))
     blocks = [title, "\n".join(f"{name:<16}{value}" for name, value in facts.items())]
-    return "\n\n".join([*blocks, "\n".join(lines), *(textwrap.fill(note, 88) for note in notes)])
+    return "\n\n".join(
+        [*filter(None, blocks), "\n".join(lines), *(textwrap.fill(note, 88) for note in notes)]
+    )
 
 
-def _as_html(title: str, facts: dict[str, str], rows: list[list[str]], notes: list[str]) -> str:
+def as_html(title: str, facts: dict[str, str], rows: list[list[str]], notes: list[str]) -> str:
     def cell(tag: str, text: str, side: str) -> str:
         return f'<{tag} style="text-align:{side};padding:2px 10px">{html.escape(text)}</{tag}>'
 

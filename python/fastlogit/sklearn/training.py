@@ -26,6 +26,7 @@ from fastlogit.fitting.optimum import Optimum
 from fastlogit.fitting.problem import Problem
 from fastlogit.fitting.separation import beyond
 from fastlogit.fitting.walker import Walker
+from fastlogit.inference.predictor import Predictor
 from fastlogit.results.diagnosis import diagnose
 from fastlogit.solvers.task import Settings
 from fastlogit.warnings import CollinearityWarning, ConvergenceWarning
@@ -196,7 +197,9 @@ class Training:
         problem, coef = self.walker.problem, optimum.coef
         sample = problem.rows.sample
         if not optimum.converged or optimum.aliased or optimum.boundaries:
-            for warning in diagnose(optimum, problem.data.encoding.terms).warnings:
+            for warning in diagnose(
+                optimum, Predictor(problem.data.encoding, problem.coefficients(optimum))
+            ).warnings:
                 kind = (
                     exceptions.ConvergenceWarning
                     if isinstance(warning, ConvergenceWarning)

@@ -11,6 +11,7 @@ from fastlogit.solvers.loop import Step, descend, first_point
 from fastlogit.solvers.objective import Objective
 from fastlogit.solvers.penalty import Penalty
 from fastlogit.solvers.steps.conjugate import Conjugate
+from fastlogit.solvers.steps.elimination import Elimination
 from fastlogit.solvers.steps.exact import Exact, WorkingSet
 from fastlogit.solvers.task import Baseline, Run, Settings, Solution, Solver, Stop
 
@@ -42,11 +43,15 @@ def new_memory(rows: Evaluator) -> Any:
 def needs_hessian(rows: Evaluator, penalty: Penalty) -> bool:
     """Only a penalty makes it safe to do without, and only in memory are the passes cheap
     enough."""
-    return not (penalty.shrinks and rows.sample is rows and np.ndim(penalty.l2) < 2)
+    return rows.sample.family.absorbs or not (
+        penalty.shrinks and rows.sample is rows and np.ndim(penalty.l2) < 2
+    )
 
 
 def plan(objective: Objective, run: Run) -> list[Step]:
     size, penalty = objective.rows.sample.size, objective.penalty
+    if objective.rows.sample.family.absorbs:
+        return [Elimination(objective, run)]
     if size <= _AFFORDABLE or needs_hessian(objective.rows, penalty):
         return [Exact(objective, run)]
     return [
@@ -73,6 +78,8 @@ def sample_start(objective: Objective, baseline: Baseline, solver: Solver) -> Ar
         return None
     if objective.rows.known:
         return objective.rows.known.start
+    if objective.rows.sample.outcome.structure:  # A sample would lack levels, or split sets.
+        return None
     sample = thinned(objective.rows)
     rows, weight = sample.design.rows, sample.weight
     rarer = rows * min(baseline.event_rate, 1 - baseline.event_rate)

@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 
 from fastlogit.backends.contract import Scaling
-from fastlogit.backends.fallback import passes, softmax
+from fastlogit.backends.fallback import absorbed, conditional, ordinal, passes, softmax
 from fastlogit.backends.fallback.blocks import BLOCK, TYPES, Views
 from fastlogit.common import Array
 from fastlogit.data.design import Csr, Design
 from fastlogit.data.outcome import Outcome
 
 _SATURATION = 700  # Beyond these log-odds a row's curvature underflows.
+_MODELS: dict[str, Any] = {"ordinal": ordinal, "conditional": conditional, "absorbed": absorbed}
 _NO_CSR = Csr(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0))
 
 
@@ -45,6 +46,8 @@ class Kernel:
         self._row_width = design.dense_size + entries
 
     def evaluate(self, outcome: Outcome, coef: Array, hessian: bool) -> tuple[float, Array, Any]:
+        if outcome.structure:
+            return _MODELS[outcome.structure.model].evaluate(self, outcome, coef, hessian)
         equations = outcome.classes or 1
         cost = equations * self._row_width * (1 + hessian * equations * self._row_width / 16)
         kernel = softmax.evaluate if outcome.classes else passes.evaluate
@@ -56,6 +59,9 @@ class Kernel:
         return float(sums[0, 0]), sums[1].copy(), sums[2:] + sums[2:].T if hessian else None
 
     def largest_move(self, outcome: Outcome, coef: Array, step: Array) -> float:
+        if outcome.structure:
+            model = _MODELS[outcome.structure.model]
+            return model.largest_move(self, outcome, coef, step, _SATURATION)
         if outcome.classes:
             margin = self.predict_classes(coef, False)[0]
             margin += 0 if outcome.offset is None else outcome.offset
@@ -72,6 +78,20 @@ class Kernel:
         if outcome.weights is not None:
             counts &= outcome.weights > 0
         return float(move.T.max(where=counts, initial=0)) * (2 if outcome.classes else 1)
+
+    set_residuals, within = conditional.set_residuals, absorbed.within
+
+    def transposed(self, values: Array) -> Array:
+        return self.group_sums(values, np.broadcast_to(0, len(values)), 1)[:, 0]
+
+    def gram(self, weights: Array) -> Array:
+        plain = Outcome(np.broadcast_to(False, len(weights)), weights)
+        return np.asarray(4 * self.evaluate(plain, np.zeros(self.design.size), True)[2])
+
+    def matrix(self, rows: slice) -> Array:
+        some = Kernel(self.design.take(rows), (self.centre, self.scale), 1)
+        count = some.design.rows
+        return some.group_sums(np.ones(count), np.arange(count), count).T
 
     def predict_classes(self, coef: Array, probability: bool) -> tuple[Array, bool]:
         out = np.empty((self.design.rows, len(coef) // self.design.size))

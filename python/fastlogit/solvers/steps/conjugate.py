@@ -41,7 +41,12 @@ class Conjugate(Step):
             self.objective.rows.sample,
         )
         curvature, tol = part.family.curvature(part, point.coef), objective.settings.tol
-        of_data = np.array([part.kernel.moments(w)[1] for w in curvature.weights]) + 1e-300
+        of_data = (
+            np.array(
+                [np.append(part.kernel.moments(w)[1], curvature.own) for w in curvature.weights]
+            )
+            + 1e-300
+        )
         pull = penalty.subgradient(point.coef, point.gradient)
         # A truncated step understates the decrement, so the gradient after it has to agree.
         bound = objective.decrement(pull @ (pull / self._sure_curvature(of_data)))

@@ -51,6 +51,7 @@ class Exact(Step):
             factor.least_pivot < 1e-12
             and is_lopsided(point.hessian.diagonal())
             and objective.is_sum_over_rows
+            and objective.rows.sample.family.has_least_squares
         ):
             self.name = "Newton with outlying rows apart"
             model, regular = Quadratic.with_outlying_rows_apart(objective, point.coef)
@@ -87,7 +88,7 @@ class WorkingSet(Step):
     def propose(self, point: Point) -> Proposal | None:
         whole, penalty, part = self.objective, self.objective.penalty, self.objective.rows.sample
         if not len(self._squares):
-            self._squares = sums_of_squares(part) + 1e-300
+            self._squares = np.append(sums_of_squares(part), np.ones(part.family.own)) + 1e-300
         pull = np.abs(penalty.subgradient(point.coef, point.gradient))
         pull *= pull > 1e-9 * (0 if penalty.l1 is None else penalty.l1)
         in_use = (point.coef != 0) | ~penalty.at_kink(point.coef)
@@ -101,7 +102,7 @@ class WorkingSet(Step):
         if (kept := np.tile(in_use, part.equations)).sum() > self._most:
             return None
         settings = whole.settings._replace(penalty=penalty.of(kept), pivot_floor=0)
-        inner = Objective(part.select(in_use), settings, whole.total_weight)
+        inner = Objective(part.select(in_use[: part.design.size]), settings, whole.total_weight)
         found = Exact(inner, self.run).propose(inner.at(point.coef[kept], True))
         step = np.zeros(len(kept))
         step[kept] = found.step

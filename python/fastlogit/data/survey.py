@@ -1,0 +1,35 @@
+"""A survey's design: sampling units, nested in strata."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlogit.common import Array, listing
+from fastlogit.data.arrays import either
+from fastlogit.data.columns import Column
+from fastlogit.data.groups import Groups, combined
+
+
+class Survey(NamedTuple):
+    units: Array  # Each row's.
+    strata: Array  # Each unit's, whether or not any of its rows is in use.
+
+    def of_rows(self, kept: Array | None) -> Survey:
+        return self if kept is None else Survey(self.units[kept], self.strata)
+
+
+def read_survey(columns: dict[str, Column]) -> Survey:
+    """From every row given, since one that is left out still keeps its unit in the design."""
+    given = [columns[name] for name in ("strata", "cluster") if name in columns]
+    absent = either(*(column.absent() for column in given))
+    rows = np.arange(given[0].rows) if absent is None else np.flatnonzero(~absent)
+    strata, *clusters = (Groups.of(column.take(rows)) for column in given)
+    own = combined([strata.codes, clusters[0].codes]) if clusters else np.arange(len(rows))
+    units, of_units = np.zeros(given[0].rows, np.intp), np.zeros(own.max(initial=-1) + 1, np.intp)
+    units[rows], of_units[own] = own, strata.codes
+    if (lonely := np.bincount(of_units) < 2).any():
+        raise ValueError(
+            f"{given[0].name} has a stratum with only one sampling unit, whose variance cannot be "
+            f"measured: {listing(strata.labels[lonely])}. Merge it with a like one"
+        )
+    return Survey(units, of_units)

@@ -1,0 +1,74 @@
+"""Residuals and influence, as R's `glm` defines them."""
+
+from typing import Any
+
+import numpy as np
+lazy from scipy.special import entr
+
+from fastlogit.backends.blas import serial_blas
+from fastlogit.common import Array, optional
+from fastlogit.data.dataset import Dataset
+from fastlogit.inference.blind_spots import FULL_LEVERAGE
+from fastlogit.inference.model import Model
+from fastlogit.inference.revisit import refitted, require_same_rows
+from fastlogit.model.evaluator import Part
+from fastlogit.solvers.cholesky import inverse_root
+
+_COLUMNS = ["probability", "pearson", "deviance", "leverage", "cooks_distance"]
+_ROWS_AT_ONCE = 2**15
+
+
+def diagnostics(fit: Model, data: Dataset, index: Any) -> Any:
+    if fit._method.penalised or fit._method.at_bound is not None:
+        raise ValueError(
+            "diagnostics need a fit without a penalty or bounds, which change its leverages"
+        )
+    part = fit._predictor.part(data.design, data.outcome.offset)
+    variances, outcome, engine = _variances(fit, data, part), data.outcome, part.engine
+    z, lines, loss = (
+        fit._predictor.outputs(part, probability=False),
+        np.empty((5, data.design.rows)),
+        0.0,
+    )
+    with np.errstate(all="ignore"):
+        for first in range(0, len(z), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            p, pearson, deviance, leverage, distance = lines[:, rows]
+            y, weights = (
+                outcome.y[rows].astype(float),
+                1 if outcome.weights is None else outcome.weights[rows],
+            )
+            own, (q, log_p) = z[rows].clip(-700, 700), np.empty((2, len(y)))
+            engine.module.sigmoid(own, p, 1)
+            engine.module.sigmoid(-own, q, 1)
+            engine.module.log_sigmoid(np.abs(own), log_p, 1)
+            losses = weights * (own * ((own > 0) - y) - log_p)
+            loss, residuals = loss + losses.sum(), y * q - (1 - y) * p
+            losses -= 0 if outcome.y.dtype == bool else weights * (entr(y) + entr(1 - y))
+            np.copysign(np.sqrt(2 * np.maximum(losses, 0)), residuals, out=deviance)
+            np.multiply(residuals, np.sqrt(weights / (p * q)), out=pearson)
+            np.multiply(weights * p * q, variances[rows], out=leverage)
+            distance[:] = (
+                pearson * pearson * leverage / (fit._statistics.rank * (1 - leverage) ** 2)
+            )
+            distance[leverage > FULL_LEVERAGE] = np.nan
+    require_same_rows(fit, data, loss, "diagnostics")
+    if fit.separated:  # Those rows are fitted exactly.
+        lines[:, np.isinf(z)] = 0
+        lines[0, z == np.inf] = 1
+    if data.kept is not None:
+        lines, used = np.full((5, data.given or 0), np.nan), lines
+        lines[:, data.kept] = used
+    return optional("pandas", "formula").DataFrame(lines.T, index, _COLUMNS, copy=False)
+
+
+def _variances(fit: Model, data: Dataset, part: Part) -> Array:
+    """Of each row's log-odds, under the model's own covariance."""
+    if fit._covariance and fit._covariance.kind == "model" and not fit.warnings:
+        rows = Part(part.design, part.outcome, part.engine)
+        root = rows.to_standard(fit._covariance.root)
+    else:
+        optimum = refitted(fit, data, "diagnostics")[1]
+        rows, root = optimum.basis.rows.sample, inverse_root(optimum.hessian(), optimum.basis.held)
+    with serial_blas(len(root)):
+        return rows.kernel.quadratic_forms(root @ root.T)

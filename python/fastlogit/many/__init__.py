@@ -1,0 +1,1 @@
+"""Many binary fits in one call."""
