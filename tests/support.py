@@ -159,3 +159,49 @@ def several(rows, columns=4, classes=4):
     rng = np.random.default_rng(1)
     scores = (X - X.mean(axis=0)) @ rng.normal(size=(columns, classes)) / np.sqrt(columns)
     return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def assert_same(model, expected):
+    assert (model.terms, model.classes) == (expected.terms, expected.classes)
+    assert (model.converged, model.n_obs) == (True, expected.n_obs)
+    assert (model.aliased, model.separated) == (expected.aliased, expected.separated)
+    np.testing.assert_allclose(model.coef, expected.coef, rtol=1e-5, atol=1e-7)
+    np.testing.assert_allclose(
+        [model.deviance, model.null_deviance], [expected.deviance, expected.null_deviance], 1e-6
+    )
+    if expected._covariance:
+        np.testing.assert_allclose(model.std_err, expected.std_err, rtol=1e-5)
+        assert model._covariance[2:] == expected._covariance[2:]
+
+
+def pieces(frame, size):
+    """Batches, the first of them empty."""
+    from fastlogit import Batches
+
+    return Batches(lambda: (frame[k : k + size] for k in [len(frame), *range(0, len(frame), size)]))
+
+
+def customers(rows=1500, seed=0):
+    """With a column of each kind."""
+    import pandas as pd
+
+    rng, frame = (
+        np.random.default_rng(seed),
+        people(rows, seed).rename(columns={"año income": "pay"}),
+    )
+    x = rng.standard_normal(rows)
+    score = x / 2 + (frame.age - 50) / 30 + (frame.city == "Lima") + rng.logistic(size=rows)
+    return frame.assign(
+        x=x,
+        share=rng.integers(1, 10, rows) / 10,
+        narrow=(rng.integers(1, 5, rows) / 10).astype("f4"),
+        gappy=np.where(rng.random(rows) < 0.2, np.nan, rng.standard_normal(rows)),
+        grade=pd.Categorical.from_codes(rng.integers(3, size=rows), ["low", "mid", "high"], True),
+        day=pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(4, size=rows), "D"),
+        firm=rng.choice([f"firm {k}" for k in range(60)], rows),
+        year=rng.integers(2000, 2025, rows),
+        region=rng.integers(4, size=rows),
+        w=rng.uniform(0.5, 3, rows),
+        y=(score > 0.3).astype(int),
+        rating=np.digitize(score, [-1, 0.3, 1.5]),
+    )

@@ -10,7 +10,7 @@ from scipy import sparse, stats
 from sklearn import metrics
 
 import fastlogit as fl
-from support import R_FAMILIES, base, people, r_frame, with_ones
+from support import R_FAMILIES, base, customers, people, r_frame, with_ones
 from tables import close, ordinary, quietly
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -85,7 +85,7 @@ def test_designs_against_r(name):
     ids=str,
 )
 def test_every_family_against_differences_of_predictions(options, monkeypatch):
-    monkeypatch.setattr("fastlogit.inference.margins._SCORES_AT_ONCE", 1)
+    monkeypatch.setattr("fastlogit.inference.averager._SCORES_AT_ONCE", 1)
     rows = pd.concat([d] * 3, ignore_index=True)
     fit = fl.fit(
         f"{'k' if options else 'y'} ~ poly(z, 2) * t + g + x + age",
@@ -284,3 +284,50 @@ def test_comparisons_keep_names_as_text():
     assert "<b>" not in found._repr_html_()
     assert "<i>" not in found._repr_html_()
     assert found.table().loc["<b>$x", ("<i>", "std_err")] == fits["<i>"].std_err[1]
+
+
+def test_other_columns_with_the_same_likelihood_are_not_the_fits_data():
+    d = customers()
+    model = fl.fit("y ~ x + age", d)
+    for other in d.eval("x = x + age"), d.eval("x = 10 * x"), d.eval("y = 1 - y"):
+        for method in model.anova, model.profile_conf_int:
+            with pytest.raises(ValueError, match="the very data"):
+                method(other)
+    with pytest.raises(ValueError, match="labels that the model does not know"):
+        model.score(d.eval("y = 2 - y"))
+    with pytest.raises(TypeError, match="by= is neither"):
+        model.score(d, by="city")
+
+
+def test_weights_with_names_are_matched_by_them():
+    model = fl.fit("y ~ x + age", customers())
+    for spec in (
+        {"age": 1},
+        pd.Series({"age": 1, "Intercept": 0}),
+        pd.DataFrame({"age": [1], "x": 0, "Intercept": 0}),
+    ):
+        assert model.contrast(spec).effect.item() == model.coef[2]
+        assert model.wald_test(spec) == model.wald_test("age")
+    with pytest.raises(ValueError, match="'pay'"):
+        model.contrast({"pay": 1})
+
+
+def test_averages_leave_out_the_rows_that_lack_a_response_and_can_set_a_date():
+    d = customers()
+    d["y"] = d.y.where(d.x < 1)
+    model = fl.fit("y ~ x + I(day.dt.day)", d, missing="drop")
+    assert model.margins(d).effect.item() == pytest.approx(d.y.mean())
+    everyone, first = d.drop(columns="y"), d.day.min()
+    expected = model.predict_proba(everyone.assign(day=first)).mean()
+    for day in first, first.to_datetime64().astype("M8[ns]"), first.date():
+        assert model.margins(everyone, at={"day": day}).effect.item() == pytest.approx(expected)
+
+
+def test_a_surveys_diagnostics_ignore_the_unit_of_its_weights():
+    d = customers()
+    small, large = (
+        fl.fit("y ~ x", e, weights="w").diagnostics(e) for e in (d, d.eval("w = 1000 * w"))
+    )
+    pd.testing.assert_frame_equal(small, large)
+    with pytest.warns(fl.CovarianceWarning, match="no degree of freedom"):
+        fl.fit("y ~ x + age + pay", d, strata="member", cluster=d.x > 0)

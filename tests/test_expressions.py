@@ -150,8 +150,11 @@ def test_a_summary_of_a_column_is_remembered(backend, term):
     expected = with_ones(np.asarray(REMEMBERED[term], float)) @ model.coef
     for rows in [7], [40, 3, 11]:
         close(model.decision_function(d.iloc[rows]), expected[rows])
-    with pytest.raises(ValueError, match=r"all the rows|other rows"):
-        fl.fit(f"y ~ {term}", in_batches(d))
+    if "[t == 1]" in term or "mode" in term:
+        with pytest.raises(ValueError, match=r"all the rows|other rows"):
+            fl.fit(f"y ~ {term}", in_batches(d))
+    else:
+        assert_fits(fl.fit(f"y ~ {term}", in_batches(d)), [REMEMBERED[term]], d.y)
 
 
 @pytest.mark.parametrize(

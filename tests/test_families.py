@@ -19,7 +19,7 @@ from families import (
     ordinal_rows,
     separated_contests,
 )
-from support import R_FAMILIES, base, r_frame, reference
+from support import R_FAMILIES, base, customers, r_frame, reference
 
 pytestmark = pytest.mark.usefixtures("backend")
 MODELS = ("ordinal", "conditional", "absorb")
@@ -361,3 +361,28 @@ def test_what_groups_explain_is_aliased_and_new_levels_are_refused():
         assert np.isfinite(fit.predict_proba(FRAME)).all()
     with pytest.raises(ValueError, match="does not know: 99"):
         fit.predict_proba(FRAME.assign(s=99))
+
+
+def test_the_bias_correction_ignores_the_unit_of_weights_and_a_nested_factor(backend):
+    d = customers().eval("half = year // 2")
+    expected = fl.fit("y ~ x", d, absorb="year", bias_correction=True).coef
+    for options in (
+        {"absorb": ["half", "year"]},
+        {"absorb": "year", "weights": np.full(len(d), 0.1)},
+    ):
+        np.testing.assert_allclose(
+            fl.fit("y ~ x", d, bias_correction=True, **options).coef, expected, 1e-5
+        )
+    with pytest.warns(fl.FitWarning, match="too few rows"):
+        fl.fit("y ~ x + age", d, absorb=np.arange(len(d)) // 2, bias_correction=True)
+
+
+def test_absorbed_factors_are_matched_by_name_and_cost_a_survey_no_degrees_of_freedom():
+    d = customers().eval("year = year - 2000")
+    model = fl.fit(d[["x"]], d.y, absorb=d[["region", "year"]])
+    swapped, expected = (
+        model.predict_proba(d, absorb=d[names])
+        for names in (["year", "region"], ["region", "year"])
+    )
+    np.testing.assert_array_equal(swapped, expected)
+    assert fl.fit("y ~ x", d, absorb="firm", strata="region", cluster="city").df == 12 - 4 - 1

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.special import log_ndtr
 
 import fastlogit as fl
-from support import base, draw, people, reference
+from support import base, customers, draw, people, reference
 
 pytestmark = [pytest.mark.usefixtures("backend")]
 
@@ -317,3 +317,45 @@ def test_any_number_of_threads_gives_the_same_bits(backend):
 def test_a_fault_of_the_whole_call_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         fl.fit_many(*base(50, 2), **options)
+
+
+def test_a_frame_of_columns_or_outcomes_must_share_the_index():
+    d = customers(300)
+    shuffled = d[["x", "y"]].sample(frac=1, random_state=0)
+    with pytest.raises(ValueError, match="indexes"):
+        fl.fit_many(None, d.y, each=shuffled[["x"]])
+    with pytest.raises(ValueError, match="indexes"):
+        fl.fit_many(d[["x"]].to_numpy(), shuffled[["y"]], weights=d.w)
+
+
+def test_a_sample_without_the_reference_level_has_no_say_in_that_factor():
+    d = customers(900).eval("store = year % 8")
+    d["kind"] = np.select([d.store < 1, d.store < 4], ["a", "b"], "c")
+    with pytest.warns(fl.FitWarning, match="aliased"):
+        fits = fl.fit_many("y ~ kind + x", d, cluster="store", resamples=60)
+    has_it = ~np.isnan(fits.predict_proba({"kind": "a", "x": 0})[0])
+    assert 0 < has_it.sum() < 60
+    expected = [np.quantile(own, [0.025, 0.975]) for own in (fits.coef[has_it, 0], fits.coef[:, 3])]
+    np.testing.assert_allclose(fits.conf_int()[[0, 3]], expected)
+
+
+def test_a_row_drawn_twice_is_two_units_of_a_survey(backend):
+    d, counts = customers(300), np.random.default_rng(0).poisson(1, (1, 300))
+    fits = fl.fit_many("y ~ x", d, weights="w", resamples=counts)
+    expected = fl.fit("y ~ x", d.loc[d.index.repeat(counts[0])], weights="w")
+    np.testing.assert_allclose(fits.std_err[0], expected.std_err, 1e-5)
+    assert fits.n_obs[0] == counts.sum()
+
+
+def test_keys_that_are_times_and_a_group_that_loses_every_row(backend):
+    d = customers(400)
+    d = d.assign(x=d.x.where(d.day != d.day.max()), wait=7 * (d.day - d.day.min()))
+    with pytest.warns(fl.FitWarning, match="1 one class"):
+        fits, waits = (fl.fit_many("y ~ x", d, by=by, missing="drop") for by in ("day", "wait"))
+    assert list(fits.keys) == sorted(d.day.unique()) and list(waits.keys) == sorted(d.wait.unique())
+    assert fits.n_obs[-1] == 0 and fits[d.day.min().date()].n_obs == fits.n_obs[0]
+    np.testing.assert_array_equal(
+        fits.predict_proba(d.astype({"day": "M8[ns]"})), fits.predict_proba(d)
+    )
+    with pytest.raises(ValueError, match="only one group"):
+        fl.fit_many("y ~ age", d.assign(one=1), cluster="one", resamples=5)

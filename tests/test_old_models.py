@@ -110,3 +110,12 @@ def test_damage_shows_even_without_a_checksum(stored):
             close(model.predict_proba(stored["rows"]), stored["predicted"], 1e-12)
             assert (model.terms, model.classes) == (whole.terms, whole.classes)
             np.testing.assert_array_equal(model.coef, whole.coef)
+
+
+@pytest.mark.parametrize("name", ["ordinal", "conditional", "absorbed", "survey", "many"])
+def test_the_other_models_of_version_2_open_whole(backend, name):
+    content = json.loads((DATA / "families_v2.json").read_text("utf-8"))
+    stored = content["models"][name]
+    for model in opened(stored):
+        assert_figures(model, stored)
+        close(model.predict_proba(content["rows"]), np.array(stored["predicted"], float), 1e-12)

@@ -25,7 +25,12 @@ OPTIONS = {
     "bounds": {"bounds": {"x": (-0.05, 0.05)}},
     "firth": {"firth": True},
     "multinomial": {"multinomial": True},
+    "ordinal": {"ordinal": True},
+    "conditional": {"conditional": "set"},
+    "absorb": {"absorb": "set"},
+    "bias_correction": {"bias_correction": True},
     "cluster": {"cluster": "site"},
+    "strata": {"strata": "half"},
     **{f"cov={kind}": {"cov": kind} for kind in ("hc0", "hc1", "hc3", "cluster")},
 }
 RUNNING = {
@@ -44,24 +49,35 @@ NEEDS = {
     "penalty_factor": {"l1", "l2"},
     "standardize": {"l1", "l2"},
     "cov=cluster": {"cluster"},
+    "bias_correction": {"absorb"},
 }
+MODELS = ["multinomial", "ordinal", "conditional", "absorb"]
 ERRORS = ["cluster", *(name for name in OPTIONS if name.startswith("cov="))]
 CLASHES = [
-    *itertools.product(["l1", "l2"], ["firth", *ERRORS]),
+    *itertools.product(["l1", "l2"], ["firth", "strata", *ERRORS]),
     *itertools.product(
         ["multinomial"], ["event", "trials", "offset", "bounds", "firth", "cov=hc3"]
     ),
-    *itertools.product(["cluster"], ERRORS[1:4]),
+    *itertools.product(["cluster", "strata"], ERRORS[1:4]),
+    *itertools.combinations(MODELS, 2),
+    *itertools.product(MODELS, ["firth", "cov=hc3"]),
+    *itertools.product(["ordinal"], ["event", "trials", "intercept"]),
+    *itertools.product(["absorb"], ["l1", "bounds"]),
+    ("conditional", "trials"),
     ("event", "trials"),
 ]
 # Each says again what the other implies.
 RESTATED = {("cov=cluster", "cluster"), ("cov=hc0", "weights")}
+RESTATED |= {("intercept", "conditional"), ("intercept", "absorb")}
 
 
 @cache
 def figures(names, seed, backend):
     d = ordinary(200, seed)
     beside = {"w": d.z, "n": 1 + d.index % 3, "o": d.t / 2, "site": d.index % 20}
+    beside |= {"set": d.index % 40, "half": d.index % 2}
+    if "conditional" in names:  # A weight belongs to a whole set.
+        beside["w"] = d.z.to_numpy()[beside["set"]]
     options = {key: value for name in names for key, value in OPTIONS[name].items()}
     options = {k: np.asarray(beside[v]) if v in list(beside) else v for k, v in options.items()}
     model = quietly(d[["x", "age", "a"]], d.y, **options)

@@ -15,27 +15,9 @@ from distributed import Client
 from scipy import sparse
 
 import fastlogit as fl
-from support import assert_matches, base, people, reference, several
+from support import assert_matches, assert_same, base, people, pieces, reference, several
 
 pytestmark = pytest.mark.usefixtures("backend")
-
-
-def assert_same(model, expected):
-    assert (model.terms, model.classes) == (expected.terms, expected.classes)
-    assert (model.converged, model.n_obs) == (True, expected.n_obs)
-    assert (model.aliased, model.separated) == (expected.aliased, expected.separated)
-    np.testing.assert_allclose(model.coef, expected.coef, rtol=1e-5, atol=1e-7)
-    assert (model.deviance, model.null_deviance) == pytest.approx(
-        (expected.deviance, expected.null_deviance)
-    )
-    if expected._covariance:
-        np.testing.assert_allclose(model.std_err, expected.std_err, rtol=1e-5)
-
-
-def pieces(frame, size):
-    return fl.Batches(
-        lambda: (frame[k : k + size] for k in [len(frame), *range(0, len(frame), size)])
-    )
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
@@ -48,7 +30,7 @@ def test_pairs_take_about_four_passes(storage):
         return zip(map(storage, np.array_split(X, 9)), np.array_split(y, 9), strict=True)
 
     assert_same(fl.fit(fl.Batches(batches)), fl.fit(X, y))
-    assert len(passes) <= 5
+    assert len(passes) <= 4
     passes.clear()
     np.testing.assert_allclose(fl.fit(fl.Batches(batches), cov=None).coef, fl.fit(X, y).coef, 1e-6)
     assert len(passes) <= 4
@@ -103,22 +85,6 @@ def test_an_iterator_must_repeat_itself():
     for make in lambda: [base(500, seed=next(seeds))], lambda: spent:
         with pytest.raises(ValueError, match="other rows"):
             fl.fit(fl.Batches(make))
-
-
-@pytest.mark.parametrize("term", ["center(age)", "bs(age, df=4)", "I(age - age.mean())"])
-def test_a_transform_that_learns_from_the_rows_is_refused(term):
-    with pytest.raises(ValueError, match="learns from all the rows"):
-        fl.fit(f"bought ~ {term}", pieces(people(500), 200))
-
-
-def test_what_cannot_work_on_parts_says_so():
-    batches = pieces(people(500), 200)
-    for call in (
-        lambda: fl.fit(batches, "bought", cluster="city"),
-        lambda: fl.fit_path(batches, "bought"),
-    ):
-        with pytest.raises(ValueError, match="in memory"):
-            call()
 
 
 def test_dask_on_the_local_scheduler():

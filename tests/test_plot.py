@@ -3,7 +3,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import fastlogit as fl
-from support import base, people, run_python, with_ones
+from support import base, customers, people, run_python, with_ones
 
 
 @pytest.fixture
@@ -75,3 +75,27 @@ def test_path(ax):
     fl.plot.path(path, ax=ax)
     np.testing.assert_array_equal(ax.lines[0].get_ydata(), path.coef[::-1, 1])
     assert legend(ax)[::4] == ["x0", "best"]
+
+
+def test_effect_draws_the_margins_of_each_group(ax):
+    d = customers().rename(columns={"city": "$c"})
+    model = fl.fit("y ~ bs(age, df=4) * `$c`", d)
+    fl.plot.effect(model, d, "age", by="$c", ax=ax)
+    ages, heights = ax.lines[1].get_data()
+    np.testing.assert_allclose(heights, model.predict_proba({"age": ages, "$c": ["Lima"] * 50}))
+    assert legend(ax) == [rf"\$c = {name}" for name in ("Cairo", "Lima", "Oslo")]
+
+
+def test_roc_encloses_the_auc(ax):
+    model = fl.fit("y ~ age", d := customers())
+    across, up = fl.plot.roc(model, d, ax=ax).lines[0].get_data()
+    assert np.trapezoid(up, across) == pytest.approx(model.score(d)["auc"])
+
+
+def test_scan_marks_each_test_and_each_separated_column(ax):
+    d = customers().eval("rare = y * (age == 30)")
+    with pytest.warns(fl.FitWarning, match="1 separated"):
+        fits = fl.fit_many("y ~ city", d, each=["pay", "x", "rare"])
+    low, high, _, separated = fl.plot.scan(fits, ax=ax).lines
+    assert [own.get_xdata().tolist() for own in (low, high, separated)] == [[0], [1], [2]]
+    assert high.get_ydata() == -fits.log10_p[1]

@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from fastlogit.data.dataset import is_in_parts, positional, read_dataset
+from fastlogit.data.dataset import positional
 from fastlogit.data.options import Options
-from fastlogit.fitting.problem import Problem
-from fastlogit.parts.evaluator import problem_in_parts
+from fastlogit.parts.chunks import read_rows
+from fastlogit.parts.evaluator import problem_of
 from fastlogit.progress import Progress
 from fastlogit.request import Request
 from fastlogit.results.fit import Fit
@@ -138,12 +138,8 @@ def fit(
     )
     request.check_against(options)
     with Progress(progress) as bar:
-        if is_in_parts(y if isinstance(X, str) else X):
-            problem = problem_in_parts(X, y, options, request.engine, bar, bounds)
-        else:
-            problem = Problem(
-                read_dataset(X, y, options), request.engine, options.weight_type, bounds=bounds
-            )
+        rows = read_rows(X, y, options, request.engine, bar)
+        problem = problem_of(rows, request.engine, options.weight_type, bounds)
         result = request.fit(problem, options.unnamed, bar.iteration)
     for warning in result.warnings:
         warnings.warn(warning, stacklevel=2)

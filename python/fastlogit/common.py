@@ -29,6 +29,13 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def add(left: Any, right: Any) -> Any:
+    """The sum of two numbers or arrays, or of two tuples of them."""
+    if isinstance(left, tuple):
+        return getattr(left, "_make", tuple)(map(add, left, right, strict=True))
+    return None if left is None else left + right
+
+
 def frozen(array: Array) -> Array:
     array.flags.writeable = False
     return array

@@ -9,13 +9,16 @@ import numpy as np
 from fastlogit.backends import choose_engine
 from fastlogit.common import Array, check_amount, check_count, frozen
 from fastlogit.data.arrays import as_numbers
-from fastlogit.data.dataset import positional, read_dataset
+from fastlogit.data.dataset import positional
 from fastlogit.data.folds import fold_counts
 from fastlogit.data.options import Options
-from fastlogit.fitting.problem import Problem
 from fastlogit.fitting.walker import Walker
 from fastlogit.inference.predictor import Placement
 from fastlogit.inference.record import Method
+from fastlogit.model.evaluator import evaluate
+from fastlogit.parts.chunks import Chunks, read_rows
+from fastlogit.parts.evaluator import problem_of
+from fastlogit.parts.folds import fold_shares
 from fastlogit.progress import Progress
 from fastlogit.results.build import build_fit
 from fastlogit.results.fit import Fit
@@ -80,21 +83,28 @@ def fit_path(
         for name, given in ("cluster", options.cluster is not None), ("seed", seed):
             if given:
                 raise ValueError(f"{name} only shapes the folds that are drawn for cv=<a number>")
-    dataset = read_dataset(X, y, options)
-    problem = Problem(dataset, engine, options.weight_type, bounds=bounds)
-    walker = Walker(problem, settings, penalty_factor, standardize)
-    grid = _grid(strengths, walker, l1_ratio)
-    folds = [] if cv is None else fold_counts(cv, dataset, seed)
     placement = Placement(backend, threads)
-    with Progress(progress, "fit", len(grid) * (1 + len(folds))) as bar:
+    with Progress(progress, "fit") as bar:
+        rows = read_rows(X, y, options, engine, bar)
+        problem = problem_of(rows, engine, options.weight_type, bounds)
+        walker = Walker(problem, settings, penalty_factor, standardize)
+        grid, folds = _grid(strengths, walker, l1_ratio), list[Any]()
+        if cv is not None:
+            folds = (
+                fold_shares(cv, rows, seed)
+                if isinstance(rows, Chunks)
+                else fold_counts(cv, rows, seed)
+            )
+        bar.expect(len(grid) * (1 + len(folds)))
         losses, held_out, short = np.zeros((len(folds), len(grid))), np.zeros(len(folds)), 0
         for f, fold in enumerate(folds):
             train, test = fold()
-            training, testing = problem.repeated(train, f), problem.rows.sample.only(test)
-            share, held_out[f] = training.totals.weight / problem.totals.weight, testing.weight
+            training, testing = problem.repeated(train, f), problem.rows.only(test)
+            share = training.totals.weight / problem.totals.weight
+            held_out[f] = testing.total(lambda part: part.weight)
             in_fold = Walker(training, settings, penalty_factor, standardize)
             for k, optimum in in_fold.along(share * grid, l1_ratio):
-                losses[f, k] = testing.evaluate(optimum.coef).loss
+                losses[f, k] = evaluate(testing, optimum.coef).loss
                 short += not optimum.converged
                 bar.advance()
         scores, chosen = _choice(losses, held_out, grid) if folds else ((), ())
@@ -115,7 +125,7 @@ def fit_path(
                 coef[k] = layout.reported(problem.coefficients(optimum))
                 continue
             l1, l2 = float(grid[k] * l1_ratio), float(grid[k] * (1 - l1_ratio))
-            weight_type, named = problem.weight_type, dataset.named
+            weight_type, named = problem.weight_type, problem.data.named
             method = Method(
                 engine.name, "newton", l1, l2, False, weight_type, named, options.unnamed
             )

@@ -27,6 +27,11 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
 
+    def expect(self, total: int) -> None:
+        self._total = total
+        if self._bar is not None:
+            self._bar.reset(total)
+
     def iteration(self, number: int, objective: float) -> None:
         self.advance(max(number - self._done, number > 0), f"objective {objective:.8g}")
 

@@ -1,7 +1,7 @@
 """The model and solver options of a fit: checked once, and then applied to any rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -132,9 +132,9 @@ class Request:
 
     def covariance_kind(self, data: Dataset, weight_type: str | None) -> str | None:
         cov = self.cov
-        if data.survey is not None:
+        if "strata" in data.group_names:
             return "survey"
-        if data.outcome.cluster is not None:
+        if data.outcome.cluster is not None or data.labels:
             return "cluster"
         if self.l1 or self.l2:
             return None
@@ -151,9 +151,11 @@ class Request:
         optimum = self.solve(problem, settings)
         if problem.rows.sample.family.absorbs:
             problem, optimum = without_separated_levels(problem, optimum, settings)
-        if self.bias_correction:
-            optimum = bias_corrected(problem, optimum, settings)
-        return build_fit(problem, optimum, method, cov, self.placement)
+        if not self.bias_correction:
+            return build_fit(problem, optimum, method, cov, self.placement)
+        optimum, warnings = bias_corrected(problem, optimum, settings)
+        fit = build_fit(problem, optimum, method, cov, self.placement)
+        return replace(fit, warnings=(*fit.warnings, *warnings))
 
     def settings(self, problem: Problem, want_hessian: bool, watch: Watch = None) -> Settings:
         penalty = problem.penalty

@@ -194,6 +194,51 @@ void several_classes() {
   }
 }
 
+// Two levels are the binary fit, and matched pairs are the fit on their differences.
+void levels_and_sets() {
+  const Index rows = 2000;
+  const Matrix X = Matrix::Random(rows, 3);
+  const Vector z = X * Eigen::Vector3d(1, -2, 0.5), y = draw(z);
+  Options options;
+  options.covariance = true;
+  const Result binary = fit(X, y, options);
+  const OrdinalResult two = fit_ordinal(X, y, options);
+  expect(near(two.coef, binary.coef.cwiseProduct(Eigen::Vector4d(-1, 1, 1, 1)), 1e-6) &&
+             near(two.covariance().diagonal(), binary.covariance().diagonal(), 1e-6),
+         "two ordered levels");
+  const Eigen::VectorXi labels = (y + draw(z) + draw(z)).cast<int>();
+  const OrdinalResult four = fit_ordinal(Eigen::SparseMatrix<double>(X.sparseView()), labels);
+  const auto likelihood = [&](const Vector& coef) {
+    OrdinalResult other = four;
+    other.coef = coef;
+    const Matrix P = predict_proba(other, X);
+    double total = 0;
+    for (Index i = 0; i < rows; ++i) total += std::log(P(i, labels[i]));
+    return total;
+  };
+  expect(four.converged() && std::abs(likelihood(four.coef) - four.log_likelihood) < 1e-7,
+         "four ordered levels");
+  for (Index j = 0; j < 6; ++j) {
+    const Vector step = 1e-4 * Vector::Unit(6, j);
+    expect(std::abs(likelihood(four.coef + step) - likelihood(four.coef - step)) < 1e-7,
+           "their optimum");
+  }
+
+  const Matrix apart = X.topRows(rows / 2) - X.bottomRows(rows / 2);
+  const Vector first = draw(apart.col(0));
+  const Vector events = (Vector(rows) << first, 1 - first.array()).finished();
+  const Eigen::VectorXi sets = Eigen::VectorXi::LinSpaced(rows / 2, 1, rows / 2).replicate(2, 1);
+  const ConditionalResult pairs = fit_conditional(X, events, sets, options);
+  options.intercept = false;
+  const Result differences = fit(apart, first, options);
+  expect(pairs.converged() && near(pairs.coef, differences.coef, 1e-6) &&
+             near(pairs.covariance(), differences.covariance(), 1e-6),
+         "matched pairs");
+  expect(near(predict_proba(pairs, X, sets).topRows(rows / 2), predict_proba(differences, apart),
+              1e-6),
+         "their probabilities");
+}
+
 void bad_input_throws() {
   const Matrix X = Matrix::Random(50, 2);
   const Vector y = draw(X.col(0));
@@ -212,6 +257,7 @@ void bad_input_throws() {
   throws("limits of another length", [&] { fit(X, y, too_few); });
   throws("labels that are not whole", [&] { fit_multinomial(X, y / 2); });
   throws("a class without rows", [&] { fit_multinomial(X, 2 * y); });
+  throws("sets with one outcome each", [&] { fit_conditional(X, y, y); });
   throws("other columns", [&] { predict_proba(fit(X, y), X.leftCols(1)); });
   throws("a forgotten offset", [&] { predict_proba(fit(X, y, shifted), X); });
 }
@@ -247,6 +293,7 @@ int main() {
   penalties_and_limits(60, 900);
   penalties_and_limits(1200, 1000);
   several_classes();
+  levels_and_sets();
   bad_input_throws();
   an_exception_ends_the_team();
   std::cout << checks << " checks, " << failures << " failed\n";

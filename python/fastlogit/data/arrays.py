@@ -9,6 +9,10 @@ import numpy as np
 from fastlogit.common import Array, plain
 
 IF_MISSING = ". Fill it in, or leave the row out, as fastlogit.fit does with missing='drop'"
+READ_ONCE = (
+    "A fit reads its rows several times, so give it a query or a dataset, or fastlogit.Batches "
+    "with a function that starts the reading again"
+)
 READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
 
 
@@ -16,6 +20,7 @@ class NoRows(ValueError):
     """Nothing is left to fit: an error for a data set, though not for one part of it."""
 
     dropped = 0  # How many rows had a missing value.
+    learned_again = False  # As its `Selection` has it.
 
 
 class OneClass(ValueError):

@@ -90,7 +90,7 @@ class Column(NamedTuple):
         if values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() < 4096:
             return Column(self.name, values, list(range(int(values.max()) + 1)))
         distinct = np.unique(values)
-        levels = distinct.astype(str) if self.is_time else distinct
+        levels = np.array(list(map(str, distinct))) if self.is_time else distinct
         return Column(self.name, np.searchsorted(distinct, values), levels.tolist())
 
     def recoded(self, levels: Sequence[Any]) -> Column:

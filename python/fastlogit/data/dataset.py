@@ -1,16 +1,19 @@
 """The data arguments of a fit, read and checked."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlogit.common import Array
 from fastlogit.data.arrangement import in_sets, require_one_weight_a_set, with_effects
-from fastlogit.data.arrays import BadRow, NoRows
+from fastlogit.data.arrays import READ_ONCE, BadRow, NoRows
 from fastlogit.data.columns import Column
 from fastlogit.data.design import Design, require_room_for_hessian
 from fastlogit.data.encoding import Encoding, MatrixEncoding, TableEncoding, matrix_design
 from fastlogit.data.expressions.builder import Marks
+from fastlogit.data.expressions.learning import Lessons
 from fastlogit.data.fingerprint import Trace
 from fastlogit.data.flags import matrix_flags, table_flags
 from fastlogit.data.formulas import Formula, in_stated_order, response_column
@@ -24,6 +27,9 @@ from fastlogit.data.selection import Selection, known_values
 from fastlogit.data.survey import Survey, read_survey
 from fastlogit.data.table import Table, is_table, require_same_index
 from fastlogit.data.variables import Evaluated, require_distinct_terms
+
+# Of Batches, a polars LazyFrame, a DuckDB relation and a pyarrow dataset.
+_STREAMS = ("make_iterator", "collect_batches", "to_arrow_reader", "scanner")
 
 
 class Dataset(NamedTuple):
@@ -42,6 +48,20 @@ class Dataset(NamedTuple):
     survey: Survey | None = None
     counts: dict[str, int] = {}  # noqa: RUF012 (Of the sets and rows that tell nothing.)
     trace: Trace | None = None
+    labels: dict[str, Column] = {}  # noqa: RUF012 (In parts: the clusters and strata, as given.)
+
+    # These three let it stand for rows in parts.
+    @property
+    def sample(self) -> Dataset:
+        return self
+
+    def map(self, function: Callable[[Dataset], Dataset]) -> Dataset:
+        return function(self)
+
+    def total[T](
+        self, function: Callable[[Dataset], T], combine: Any = None, if_empty: Any = None
+    ) -> T:
+        return function(self)
 
     def take(self, rows: Array) -> Dataset:
         """Without the table. The rows may come in any order."""
@@ -57,10 +77,12 @@ class Dataset(NamedTuple):
 
 
 def is_in_parts(X: Any) -> bool:
-    """Whether it is `Batches` or a Dask collection. xarray may hold one, or not."""
+    """Whether it is `Batches`, a lazy source or a Dask collection. xarray may hold one, or not."""
     if hasattr(type(X), "__dask_graph__"):
         return not hasattr(type(X), "coords") or X.__dask_graph__() is not None
-    return hasattr(type(X), "make_iterator")
+    return (
+        any(hasattr(type(X), method) for method in _STREAMS) if type(X) is not np.ndarray else False
+    )
 
 
 def positional(X: Any, y: Any, formula: str | None, data: Any) -> tuple[Any, Any]:
@@ -85,12 +107,8 @@ def read_dataset(
 ) -> Dataset:
     """`X` and `y` may be a formula and its data. Given `known` and `classes` are not learned."""
     if is_in_parts(X) or is_in_parts(y):
-        raise ValueError("this needs the data in memory: only fit and predictions take it in parts")
+        raise ValueError("this needs the data in memory: collect the columns that it uses")
     data = Reading(X, y, options, known).dataset(classes)
-    if options.ordinal and not data.encoding.intercept:
-        raise ValueError(
-            "the thresholds are an ordinal model's intercepts, so it cannot do without"
-        )
     if known is None and options.model:
         return arranged(data)
     return data
@@ -106,9 +124,7 @@ class Reading:
     """Each column is read once. Then the rows are chosen and the variables evaluated, which is all
     that a first look at data in parts needs. `dataset` learns the levels and classes."""
 
-    def __init__(
-        self, X: Any, y: Any, options: Options, known: Encoding | None, in_parts: bool = False
-    ) -> None:
+    def __init__(self, X: Any, y: Any, options: Options, known: Encoding | None) -> None:
         if X is None or (y is None and options._has_response):
             raise ValueError("give the predictors X and the response y, or a formula and its data")
         self._options, self._known = options, known
@@ -120,6 +136,8 @@ class Reading:
         text, data = (X, y) if isinstance(X, str) else (None, X)
         beside = options.beside if text or not options._has_response else {"y": y} | options.beside
         self.named = {k: v for k, v in ({"formula": text} | beside).items() if isinstance(v, str)}
+        if hasattr(type(data), "__next__"):
+            raise ValueError(f"a {type(data).__name__} can be read only once. {READ_ONCE}")
         if text and not options.intercept:
             raise ValueError("a formula decides on the intercept itself: write '- 1' for none")
         if text and not is_table(data):
@@ -136,15 +154,18 @@ class Reading:
         require_same_index({"X": data} | beside)
         columns = {name: self._beside(name, value, data, rows) for name, value in beside.items()}
         self._group_names = _group_names(beside)
-        self._survey = read_survey(columns) if "strata" in columns else None
+        self._survey = (
+            read_survey(columns) if "strata" in columns and not options._lessons else None
+        )
         if "conditional" in columns and "weights" in columns:
             require_one_weight_a_set(columns["weights"], columns["conditional"])
         if not options._has_response:
             columns["y"] = Column("y", np.zeros(rows, bool))
+        self.beside = columns  # In every row given.
         self.selection = Selection(rows, columns, options.missing == "drop")
         try:
             if self.table:
-                self._from_table(self.table, text, in_parts)
+                self._from_table(self.table, text)
             elif self.design:
                 self.design = self.selection.of_matrix(self.design)
             self._require_rows()
@@ -156,8 +177,12 @@ class Reading:
         beside, marks = dict(selection.beside), self._marks
         if classes is None and not (options.ordinal and marks and marks.levels is None):
             beside["y"] = in_stated_order(beside["y"], marks, options.event)
+        apart = ("strata", "cluster", "cluster 2") if options._lessons else ()
+        labels = {name: beside.pop(name) for name in apart if name in beside}
         try:
-            groups = {name: Groups.of(beside.pop(name)) for name in self._group_names}
+            groups = {
+                name: Groups.of(beside.pop(name)) for name in self._group_names if name in beside
+            }
             event = options.event if options._has_response else None
             outcome, classes = read_outcome(
                 event, options.multinomial, **beside, classes=classes, ordinal=options.ordinal
@@ -165,6 +190,10 @@ class Reading:
             encoding, design = self._encoded(outcome)
         except BadRow as error:
             raise error.among(selection.kept) from None
+        if options.ordinal and not encoding.intercept:
+            raise ValueError(
+                "the thresholds are an ordinal model's intercepts, so it cannot do without"
+            )
         return Dataset(
             design,
             outcome,
@@ -179,6 +208,7 @@ class Reading:
             groups,
             self._group_names,
             self._survey and self._survey.of_rows(selection.kept),
+            labels=labels,
         )
 
     def _beside(self, name: str, value: Any, data: Any, rows: int) -> Column:
@@ -194,7 +224,7 @@ class Reading:
             value, f"{name} ({own!r})" if own and isinstance(own, str) else name, rows
         )
 
-    def _from_table(self, table: Table, text: str | None, in_parts: bool) -> None:
+    def _from_table(self, table: Table, text: str | None) -> None:
         options, selection, known = self._options, self.selection, self._known
         reserved = {value for name, value in self.named.items() if name != "formula"}
         reserved.update(options._reserved)
@@ -205,7 +235,6 @@ class Reading:
                 table,
                 reserved,
                 options.context,
-                in_parts,
                 known is not None,
                 options._has_response,
             )
@@ -224,12 +253,19 @@ class Reading:
 
         responds = bool(text) and options._has_response
 
-        def evaluate(table: Table) -> list[Evaluated]:
+        def evaluate(lessons: Lessons | None, table: Table) -> list[Evaluated]:
+            self._require_rows()
             found = known_values(known, table) if isinstance(known, TableEncoding) else []
-            found += terms.evaluate(table)
-            return [*found, terms.response(table, selection.kept is None)] if responds else found
+            found += terms.evaluate(table, lessons)
+            return (
+                [*found, terms.response(table, selection.kept is None, lessons)]
+                if responds
+                else found
+            )
 
-        self.table, self.variables = selection.evaluated(table, sources, evaluate)
+        if (lessons := options._lessons) and lessons.earlier:
+            table = selection.fit_to_learn_from(table, sources, evaluate(lessons.earlier, table))
+        self.table, self.variables = selection.evaluated(table, sources, partial(evaluate, lessons))
         self._require_rows()
         if responds:
             response = self.variables.pop()
@@ -241,7 +277,7 @@ class Reading:
             incomplete = selection.dropped == selection.given
             fault = "every row has a missing value" if incomplete else "weights are all zero"
             error = NoRows(f"{fault}, so no row is left to fit")
-            error.dropped = selection.dropped
+            error.dropped, error.learned_again = selection.dropped, selection.learned_again
             raise error
 
     def _check_size(self, terms: int) -> None:

@@ -190,8 +190,7 @@ def require_room_for_hessian(terms: int) -> None:
     if terms > MOST_TERMS:
         raise ValueError(
             f"{terms:,} terms need a Hessian of {8e-9 * terms**2:,.1f} GB, and the limit is "
-            f"{MOST_TERMS:,} terms. With l2 or l1, the default solver needs no Hessian for data "
-            "in memory"
+            f"{MOST_TERMS:,} terms. With l2 or l1, the default solver needs no Hessian"
         )
 
 

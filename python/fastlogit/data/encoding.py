@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,13 @@ class MatrixEncoding:
             hint = "; write a single row as [[...]]" if width == 1 else ""
             raise ValueError(f"X has {width} columns, not {self.width} as fitted{hint}")
         return design
+
+    def as_table(self) -> TableEncoding:
+        """For a table whose columns are named as the terms are."""
+        names = self.terms[self.intercept :]
+        variables = tuple(Variable(name, (name,), Source(name, None)) for name in names)
+        effects = tuple(itself(k, name) for k, name in enumerate(names))
+        return TableEncoding(self.intercept, variables, effects, self.flags)
 
 
 class Variable(NamedTuple):
@@ -116,12 +124,12 @@ class TableEncoding:
         """The table's own matrix, if the terms are its columns."""
         if table.matrix is None or not self.is_plain or tuple(table.names) != self.sources:
             return None
-        if self._had_booleans:  # The numbers in their place must be checked.
+        if self.had_booleans:  # The numbers in their place must be checked.
             return None
         return Design(table.rows, self.intercept, table.matrix)
 
     @cached_property
-    def _had_booleans(self) -> bool:
+    def had_booleans(self) -> bool:
         kinds = (getattr(v.expression, "kind", None) for v in self.variables)
         return any(kind and kind.type == "b1" for kind in kinds)
 
@@ -129,6 +137,13 @@ class TableEncoding:
         """From the value of each variable."""
         coded = list(map(value_of, self.variables, values, strict=True))
         return assemble(self.effects, coded, rows, self.intercept)
+
+    def reference(self, variable: int) -> int:
+        """The position of the level that a coding gives no value, or else of the first."""
+        codings = (c for effect in self.effects for c in effect.codings if c.variable == variable)
+        return max(
+            (int(c.values.any(axis=1).argmin()) for c in codings if c.values is not None), default=0
+        )
 
     def effects_of(self, source: str) -> list[Effect]:
         return self._by_source[source][1]
@@ -171,15 +186,22 @@ def as_levels(value: Column | Scattered) -> Column:
 def value_of(variable: Variable, value: Any) -> Value:
     if variable.levels is None:
         return numeric_value(value)
-    found, levels = as_levels(value), variable.levels
+    found, positions = level_positions(variable, value)
+    if positions.min(initial=0) < 0 and not set(found.used()) <= set(
+        compress(found.levels or (), positions >= 0)
+    ):
+        found.require_among(dict.fromkeys(variable.levels))
+    return Levels(found.values, np.maximum(positions, 0))
+
+
+def level_positions(variable: Variable, value: Any) -> tuple[Column, Array]:
+    """The value as levels, and the position of each among the variable's, or -1."""
+    found, levels = as_levels(value), variable.levels or ()
     if value.values.dtype in (np.float16, np.float32):  # 0.1 is another number in each precision.
         narrow = value.values.dtype.type
         levels = tuple(float(narrow(v)) if isinstance(v, float) else v for v in levels)
     known = {level: k for k, level in enumerate(levels)}
-    positions: Array = np.array([known.get(level, -1) for level in found.levels or ()], np.intp)
-    if positions.min(initial=0) < 0:
-        found.require_among(known)
-    return Levels(found.values, np.maximum(positions, 0))
+    return found, np.array([known.get(level, -1) for level in found.levels or ()], np.intp)
 
 
 def terms_of(label: object, encoding: Encoding) -> list[str]:
@@ -197,7 +219,7 @@ def terms_of(label: object, encoding: Encoding) -> list[str]:
         if effects:
             return [term for effect in effects for term in effect.terms]
     raise ValueError(
-        f"the model has no term or factor {name!r}. It has {listing(encoding.terms, 20)}"
+        f"the design has no term or factor {name!r}. It has {listing(encoding.terms, 20)}"
     )
 
 

@@ -20,7 +20,7 @@ def fold_counts(cv: Any, data: Dataset, seed: int | None) -> list[Fold]:
         outcome = data.outcome
         if outcome.cluster is None and "conditional" in data.groups:
             outcome = outcome._replace(cluster=data.groups["conditional"].codes)
-        if "cluster 2" in data.groups:
+        if "cluster 2" in data.group_names:
             raise ValueError("folds can keep the clusters of one column whole, not those of two")
         assigned = _assign(folds, outcome, np.random.default_rng(seed))
         return [partial(lambda k: (assigned != k, assigned == k), k) for k in range(folds)]
@@ -36,7 +36,8 @@ def _assign(folds: int, outcome: Outcome, rng: np.random.Generator) -> Array:
     )
     unit = None
     if outcome.cluster is not None:
-        unit = np.unique(outcome.cluster, return_inverse=True)[1]
+        _, firsts, unit = np.unique(outcome.cluster, return_index=True, return_inverse=True)
+        unit = firsts.argsort().argsort()[unit]  # As they first appear, whatever their codes.
         stratum = np.bincount(unit, outcome.y) / np.bincount(unit)
     if folds > len(stratum):
         raise ValueError(f"cv={folds} needs as many {'rows' if unit is None else 'clusters'}")

@@ -10,6 +10,7 @@ from fastlogit.data.contrasts import coded, crossed, reference_first, spans_inte
 from fastlogit.data.effects import Effect
 from fastlogit.data.encoding import Variable, as_levels
 from fastlogit.data.expressions.builder import Builder, Marks
+from fastlogit.data.expressions.learning import Learner, Lessons, Unlearned
 from fastlogit.data.expressions.names import Names
 from fastlogit.data.expressions.syntax import read_expression
 from fastlogit.data.expressions.tree import Columns, Source, nodes, sources
@@ -27,13 +28,12 @@ class Formula:
         table: Table,
         reserved: Collection[str],
         context: Mapping[str, Any] | None,
-        in_parts: bool = False,
         response_only: bool = False,
         has_response: bool = True,
     ) -> None:
         """A dot stands for every column but the response's and the `reserved` ones."""
         optional("formulaic", "formula")
-        self._table, self._context, self._in_parts = table, context or {}, in_parts
+        self._table, self._context = table, context or {}
         self._names: dict[int, Names] = {}
         shape, atoms, left, has_dot = outline(text)
         if not has_response:  # The grammar gets one that is never read.
@@ -64,12 +64,22 @@ class Formula:
         self.sources = list(dict.fromkeys(name for name, _ in read))
         self.required = list(dict.fromkeys(n for n, k in read if n not in self._optional(k)))
 
-    def evaluate(self, table: Table) -> list[Evaluated]:
-        return [self._evaluate(k, table, row_by_row=True) for k in self._used]
+    def evaluate(self, table: Table, lessons: Lessons | None) -> list[Evaluated]:
+        found, requests = [], dict[str, Any]()
+        for k in self._used:
+            try:
+                found.append(self._evaluate(k, table, lessons, row_by_row=True))
+            except Unlearned as error:  # One pass can answer them all.
+                requests |= error.requests
+        if requests:
+            raise Unlearned(requests)
+        return found
 
-    def response(self, table: Table, has_every_row: bool) -> Evaluated:
+    def response(self, table: Table, has_every_row: bool, lessons: Lessons | None) -> Evaluated:
         """It is never predicted from, so given every row it may look at the others."""
-        return self._evaluate(self._response, table, self._in_parts or not has_every_row)
+        return self._evaluate(
+            self._response, table, lessons, lessons is not None or not has_every_row
+        )
 
     def effects(
         self, variables: list[Evaluated], check_size: Callable[[int], None]
@@ -104,11 +114,13 @@ class Formula:
     def _optional(self, k: int) -> set[str]:
         return self._names[k].optional if k in self._names else set()
 
-    def _evaluate(self, k: int, table: Table, row_by_row: bool) -> Evaluated:
+    def _evaluate(
+        self, k: int, table: Table, lessons: Lessons | None, row_by_row: bool
+    ) -> Evaluated:
         name, code = self._atoms[k]
         if code is None:
             return Evaluated.of_column(name, table)
-        builder = Builder(self._names[k], table, may_learn=not self._in_parts)
+        builder = Builder(self._names[k], table, Learner(name, lessons))
         (tree, value), marks = builder.build()
         if row_by_row:
             builder.require_row_by_row(tree)

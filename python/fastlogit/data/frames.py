@@ -14,7 +14,7 @@ class EveryColumn:
         self.sources = self.required = names
         self._intercept = intercept
 
-    def evaluate(self, table: Table) -> list[Evaluated]:
+    def evaluate(self, table: Table, lessons: object) -> list[Evaluated]:
         return [Evaluated.of_column(name, table) for name in self.sources]
 
     def effects(

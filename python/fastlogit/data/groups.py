@@ -1,5 +1,6 @@
 """Columns whose values only say which rows belong together: sets, levels, clusters and strata."""
 
+import datetime
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -22,9 +23,11 @@ class Groups(NamedTuple):
     @classmethod
     def of(cls, column: Column) -> Groups:
         column.require_complete()
-        if column.levels is None and not column.is_time:
+        if column.is_time:
+            times, codes = np.unique(column.values, return_inverse=True)
+            return cls(codes.astype(np.int32), _as_objects(times, column.zone))
+        if column.levels is None:
             return cls.of_numbers(column.narrowed().values)
-        column = column.coded()
         if not column.declared:
             require_no_marker(column.used(), column.name, can_mark=False)
         labels = column.sorted_levels()
@@ -72,6 +75,16 @@ class Groups(NamedTuple):
         return by_group.indices.astype(np.intp), by_group.indptr.astype(np.intp)
 
 
+def _as_objects(times: Array, zone: Any) -> Array:
+    """Python's own, which are equal whatever the unit. It has no nanoseconds, so those are text."""
+    coarse = times.astype(f"{times.dtype.kind}8[us]")
+    if (coarse != times).any():
+        return np.fromiter(map(str, times), object)
+    if zone is None:
+        return coarse.astype(object)
+    return np.fromiter((time.replace(tzinfo=datetime.UTC) for time in coarse.tolist()), object)
+
+
 def combined(codes: list[Array]) -> Array:
     """A number for each combination of codes that occurs, in their order."""
     found = codes[0]
@@ -109,18 +122,26 @@ class Levels(Mapping[Any, float]):
         if wanted.dtype == object and set(map(type, wanted)) <= {int, float, bool}:
             wanted = np.array(wanted.tolist())
         if object in (wanted.dtype, self.labels.dtype):
-            return np.array([self._positions.get(label, -1) for label in wanted.tolist()], np.intp)
+            return np.array(list(map(self._place, wanted.tolist())), np.intp)
         places = np.searchsorted(self.labels, wanted).clip(max=len(self) - 1)
         return np.where(self.labels[places] == wanted, places, -1)
 
-    def of_rows(self, groups: Groups, name: str) -> Array:
-        """Each row's place. A label that it lacks is an error."""
-        if ((places := self.places(groups.labels)) < 0).any():
+    def of_rows(self, groups: Groups, name: str, strict: bool = True) -> Array:
+        """Each row's place. A label that it lacks is an error, or else -1."""
+        if ((places := self.places(groups.labels)) < 0).any() and strict:
             raise ValueError(
                 f"{name} has a level that the model does not know: "
                 f"{listing(groups.labels[places < 0])}. It knows {listing(self.labels)}"
             )
         return places[groups.codes]
+
+    def _place(self, label: Any) -> int:
+        """A time or an interval may be held as text."""
+        if (place := self._positions.get(label)) is not None:
+            return place
+        if type(label) is datetime.date:
+            label = datetime.datetime.combine(label, datetime.time())
+        return self._positions.get(label, self._positions.get(storable(label), -1))
 
     @cached_property
     def _positions(self) -> dict[Any, int]:

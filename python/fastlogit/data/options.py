@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastlogit.common import check_choice
+from fastlogit.data.expressions.learning import Lessons
 from fastlogit.data.groups import numbered
 
 BESIDE = ("weights", "trials", "offset")
@@ -35,6 +36,7 @@ class Options:
     _by: Any = None
     _reserved: Collection[str] = ()
     _has_response: bool = True
+    _lessons: Lessons | None = None  # If the rows are one part of many.
 
     def __post_init__(self) -> None:
         check_choice("intercept", self.intercept, (True, False))
@@ -87,6 +89,11 @@ class Options:
                     )
                 found |= columns
         return found
+
+    @property
+    def given(self) -> list[str]:
+        """The options that hold columns."""
+        return [name for name in (*BESIDE, *GROUPINGS) if getattr(self, name) is not None]
 
     @property
     def unnamed(self) -> tuple[str, ...]:

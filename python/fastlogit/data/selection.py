@@ -8,10 +8,12 @@ import numpy as np
 from fastlogit.common import Array
 from fastlogit.data.arrays import BadRow, either, if_any
 from fastlogit.data.columns import Column
-from fastlogit.data.design import Design
+from fastlogit.data.design import Design, take
+from fastlogit.data.effects import assemble
 from fastlogit.data.encoding import TableEncoding
 from fastlogit.data.expressions.tree import nodes, undefined_before_learning
 from fastlogit.data.table import Table
+from fastlogit.data.unseen import as_lowest, as_reference
 from fastlogit.data.variables import Evaluated
 
 
@@ -22,6 +24,8 @@ class Selection:
         self.given, self.beside, self.drop = rows, beside, drop
         self.kept: Array | None = None  # The positions of the rows in use, unless all are.
         self.dropped = 0  # For a missing value.
+        self.learned_again = False
+        self.unseen: Array | None = None  # Which rows in use have a level that the model lacks.
 
     @property
     def rows(self) -> int:
@@ -57,28 +61,40 @@ class Selection:
             _require_complete(table, found)
         if not self.drop or (undefined := _undefined(found)) is None:
             return table, found
-        trees = [item.variable.expression for item in found if not item.variable.is_column]
-        if any(node.learned for tree in trees for node in nodes(tree)):
-            # Means and knots are learned again, without the rows that they did not cause to go.
-            early = either(*(undefined_before_learning(tree, table, "") for tree in trees))
-            if (
-                early is not None
-                and (kept := self._leave_out(if_any(early & undefined))) is not None
-            ):
-                table = table.take(sources, kept)
-                undefined = _undefined(found := evaluate(table))
+        if (fewer := self.fit_to_learn_from(table, sources, found)) is not table:
+            self.learned_again, table = True, fewer
+            undefined = _undefined(found := evaluate(table))
         if (kept := self._leave_out(undefined)) is None:
             return table, found
         found = [item._replace(value=item.value.take(kept)) for item in found]
         return table.take(sources, kept), found
 
-    def design(self, encoding: TableEncoding, table: Table) -> Design:
-        """Of a fitted model."""
+    def fit_to_learn_from(
+        self, table: Table, sources: Sequence[str], found: list[Evaluated]
+    ) -> Table:
+        """Means and knots are learned without the undefined rows that they did not cause to go."""
+        trees = [item.variable.expression for item in found if not item.variable.is_column]
+        if not any(node.learned for tree in trees for node in nodes(tree)):
+            return table
+        early = either(*(undefined_before_learning(tree, table, "") for tree in trees))
+        if early is None or (undefined := _undefined(found)) is None:
+            return table
+        kept = self._leave_out(if_any(early & undefined))
+        return table if kept is None else table.take(sources, kept)
+
+    def design(self, encoding: TableEncoding, table: Table, forgiving: bool = False) -> Design:
+        """Of a fitted model. If `forgiving`, a level that it never saw counts as the reference."""
         if design := encoding.in_one_piece(table):
             return self.of_matrix(design)
+        if forgiving:
+            table, self.unseen = as_lowest(encoding, table)
         table = self.of_table(table, encoding.sources, encoding.required)
         table, found = self.evaluated(table, encoding.sources, lambda t: known_values(encoding, t))
-        return encoding.design([item.value for item in found], table.rows)
+        if not forgiving:
+            return encoding.design([item.value for item in found], table.rows)
+        values, unseen = as_reference(encoding, [item.value for item in found])
+        self.unseen = either(self.unseen, unseen)
+        return assemble(encoding.effects, values, table.rows, encoding.intercept)
 
     def spread(self, values: Array) -> Array:
         """Over all the rows given, with NaN in those left out."""
@@ -98,6 +114,7 @@ class Selection:
         kept = np.flatnonzero(~mask)
         self.dropped += (len(mask) - len(kept)) * counted
         self.kept = kept if self.kept is None else self.kept[kept]
+        self.unseen = take(self.unseen, kept)
         self.beside = {name: column.take(kept) for name, column in self.beside.items()}
         return kept
 

@@ -27,9 +27,13 @@ def read_survey(columns: dict[str, Column]) -> Survey:
     own = combined([strata.codes, clusters[0].codes]) if clusters else np.arange(len(rows))
     units, of_units = np.zeros(given[0].rows, np.intp), np.zeros(own.max(initial=-1) + 1, np.intp)
     units[rows], of_units[own] = own, strata.codes
-    if (lonely := np.bincount(of_units) < 2).any():
-        raise ValueError(
-            f"{given[0].name} has a stratum with only one sampling unit, whose variance cannot be "
-            f"measured: {listing(strata.labels[lonely])}. Merge it with a like one"
-        )
+    require_two_units(np.bincount(of_units), strata.labels, given[0].name)
     return Survey(units, of_units)
+
+
+def require_two_units(by_stratum: Array, labels: Array, name: str) -> None:
+    if (lonely := by_stratum < 2).any():
+        raise ValueError(
+            f"{name} has a stratum with only one sampling unit, whose variance cannot be "
+            f"measured: {listing(labels[lonely])}. Merge it with a like one"
+        )

@@ -1,12 +1,13 @@
 """Named columns, from a pandas, polars or Arrow table or from a mapping."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from fastlogit.common import Array, listing, repeated
-from fastlogit.data.arrays import as_numbers, either
+from fastlogit.data.arrays import READ_ONCE, as_numbers, either
 from fastlogit.data.columns import Column, Scattered
 from fastlogit.data.libraries import column_names, library_of, read_as_stored, without_blanks
 from fastlogit.data.sparse import is_sparse
@@ -112,6 +113,12 @@ class Table:
             taken, taken, len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
         )
 
+    def among(self, names: Iterable[str]) -> Table:
+        """With more names, which a formula can mention but not read."""
+        table = copy.copy(self)
+        table._keys = {name: name for name in names}
+        return table
+
     def replaced(self, name: str, column: Column) -> Table:
         """Of the columns read so far."""
         return self.of_columns(self._keys, self._columns | {name: column}, self.rows)
@@ -141,9 +148,7 @@ def _as_frame(source: Any) -> Any:
     if library_of(source) == "narwhals":
         source = source.to_native()
     if not hasattr(source, "__len__"):
-        raise ValueError(
-            "X is a lazy frame: collect it first, or read it through fastlogit.Batches"
-        )
+        raise ValueError(f"a {type(source).__name__} cannot be used here. {READ_ONCE}")
     if hasattr(type(source), "columns"):
         return source
     return {getattr(source, "name", None) or "x0": source}

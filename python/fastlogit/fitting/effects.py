@@ -6,11 +6,18 @@ from typing import Any
 import numpy as np
 
 from fastlogit.data.arrangement import without_separated
+from fastlogit.data.structures import Sets
 from fastlogit.fitting.optimum import Optimum
 from fastlogit.fitting.problem import Problem
 from fastlogit.solvers.cholesky import inverse_root
 from fastlogit.solvers.minimize import minimize
 from fastlogit.solvers.task import Settings
+from fastlogit.warnings import FitWarning
+
+_TOO_FAR = (
+    "The bias correction removes over half of the estimates, which is beyond its first-order "
+    "formula: the levels have too few rows. Use conditional=, which has no such bias."
+)
 
 
 def without_separated_levels(
@@ -36,7 +43,9 @@ def without_separated_levels(
     return problem, optimum
 
 
-def bias_corrected(problem: Problem, optimum: Optimum, settings: Settings) -> Optimum:
+def bias_corrected(
+    problem: Problem, optimum: Optimum, settings: Settings
+) -> tuple[Optimum, list[FitWarning]]:
     """Fernandez-Val and Weidner (2016). Each level's estimate has a variance of one over its
     curvature, and the loss's third derivative turns that into a shift of the terms' gradient. The
     effects are then fitted again, beside the corrected terms."""
@@ -46,9 +55,22 @@ def bias_corrected(problem: Problem, optimum: Optimum, settings: Settings) -> Op
     p, _, curvature = family.fitted(part, coef)
     by_level = family.effects.transposed(curvature)
     variances = np.divide(1, by_level, out=np.zeros(len(by_level)), where=by_level > 0)
+    if problem.weight_type == "sampling":  # As a sandwich, in which their unit cancels.
+        variances *= variances * family.effects.transposed(
+            curvature * problem.data.outcome.row_weights
+        )
+    sets = Sets(family.effects.starts)
+    for (
+        later
+    ) in family.effects.later:  # A factor that holds whole levels of the first adds nothing.
+        if (sets.reduced(np.minimum, later) == sets.reduced(np.maximum, later)).all():
+            variances[family.effects.sizes[0] :] = 0
     skew = curvature * (1 - 2 * p) * family.effects.product(variances) / 2
     root = inverse_root(optimum.hessian(), basis.held)
-    coef[: len(root)] += root @ (family.left_of_terms(part, curvature).transposed(skew) @ root)
+    shift = root @ (white := family.left_of_terms(part, curvature).transposed(skew) @ root)
+    terms = coef[: len(root)]
+    is_large = white @ white > terms @ optimum.hessian() @ terms / 4
+    terms += shift
     held = settings.penalty._replace(held=tuple(range(len(root))))
     again = Settings(settings.tol, settings.max_iter, None, held, pivot_floor=0, suspect_below=0)
     found = minimize(part, problem.baseline._replace(coef=coef), again)
@@ -59,4 +81,5 @@ def bias_corrected(problem: Problem, optimum: Optimum, settings: Settings) -> Op
         hessian=None,
         route=[*optimum.solution.route, "bias correction"],
     )
-    return replace(optimum, solution=solution, coef=basis.to_source(found.coef))
+    warnings = [FitWarning(_TOO_FAR)] * bool(is_large)
+    return replace(optimum, solution=solution, coef=basis.to_source(found.coef)), warnings

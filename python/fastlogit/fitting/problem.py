@@ -31,7 +31,7 @@ class Problem:
         engine: Engine,
         weight_type: str | None,
         scaling: Scaling | None = None,
-        in_parts: tuple[Evaluator, Totals, Trace] | None = None,
+        in_parts: tuple[Evaluator, Totals, Trace | None] | None = None,
         bounds: Any = None,
     ) -> None:
         """For data in parts, `data` is a sample of them."""
@@ -84,16 +84,17 @@ class Problem:
     def fingerprint(self) -> Fingerprint:
         return (self._trace or Trace.of(self.data.outcome, whole=True)).fingerprint(self.totals)
 
-    def repeated(self, counts: Array, fold: int) -> Problem:
+    def repeated(self, counts: Any, fold: int) -> Problem:
         """With each row counted so often, in the same standard coordinates."""
-        part = self.rows.sample
+        rows = self.rows.only(counts)
+        part = rows.sample
         try:
+            in_parts = (
+                None if rows is part else (rows, rows.total(lambda own: totals(own.outcome)), None)
+            )
+            data = self.data._replace(outcome=part.outcome)
             return Problem(
-                self.data._replace(outcome=part.only(counts).outcome),
-                part.engine,
-                self.weight_type,
-                part.scaling,
-                bounds=self._bounds,
+                data, part.engine, self.weight_type, part.scaling, in_parts, self._bounds
             )
         except ValueError as error:
             raise ValueError(
@@ -104,12 +105,12 @@ class Problem:
     def solve(self, solver: Solver, settings: Settings, first: Solver | None = None) -> Optimum:
         """A `first` solver makes the first run."""
         design, penalty = self.data.design, settings.penalty
-        terms = design.size - (not design.intercept)
+        terms = design.size - (not design.intercept or self.rows.sample.family.cancels_intercept)
         # A table of counts may have more terms than rows: the spare ones are then aliased.
         is_grouped = self.data.outcome.trials is not None or self.totals.saturated_loss > 0
         if not (penalty.shrinks or is_grouped) and terms > max(self.n_obs, self.totals.rows):
             raise TooFewRows(
-                f"there are more terms ({terms:,}) than rows ({self.totals.rows:,}), so the "
+                f"there are more terms ({terms:,}) than rows ({self.totals.rows:,}) in use, so the "
                 "coefficients are not determined. Add a penalty, such as l2=1"
             )
         if self.size > MOST_TERMS and (solver is not minimize or needs_hessian(self.rows, penalty)):

@@ -17,6 +17,7 @@ from fastlogit.data.design import Design
 from fastlogit.data.effects import Value, assemble
 from fastlogit.data.encoding import TableEncoding, value_of
 from fastlogit.data.expressions.tree import differentiate
+from fastlogit.data.libraries import read_column
 from fastlogit.data.structures import Members
 from fastlogit.data.table import Table
 from fastlogit.inference.predictor import Predictor
@@ -108,7 +109,7 @@ class _Classes(Link):
 
 
 class Average(NamedTuple):
-    """Groups by components. It is a sum over blocks of rows."""
+    """Groups by components. It is a weighted sum over rows, until the last has been added."""
 
     value: Array
     gradient: Array  # With a last axis of coefficients, unless no errors are wanted.
@@ -119,7 +120,7 @@ class Rows(NamedTuple):
     design: Design | None  # Unless it must be made from the table.
     offset: Array | None
     members: Members | None
-    shares: Array  # Of their group's weight.
+    weights: Array
     groups: Array | None
 
 
@@ -142,13 +143,14 @@ class Scene:
     def at(self, settings: Mapping[str, Any]) -> Scene:
         if not settings:
             return self
-        rows, count = self.rows, len(self.rows.shares)
+        rows, count = self.rows, len(self.rows.weights)
         table, offset, columns = rows.table, rows.offset, {}
         for name, value in settings.items():
             columns[name] = level = Column(
                 f"column {name!r}", np.broadcast_to(np.int8(0), count), [value]
             )
-            number = Column(level.name, np.broadcast_to(value, count))
+            number = read_column([value], level.name, 1)
+            number = number._replace(values=np.broadcast_to(number.values, count))
             table = table.replaced(name, level if isinstance(value, str) else number)
             offset = table.column(name).numbers() if self._offset == name else offset
         scene = Scene(
@@ -220,7 +222,7 @@ class Scene:
     def slope(self, name: str) -> Average | None:
         """By the product rule: for each variable that moves, a design with its slope instead. None
         if the column is cut into steps or groups."""
-        encoding, count, designs = self.encoding, len(self.rows.shares), []
+        encoding, count, designs = self.encoding, len(self.rows.weights), []
         moves = np.full((len(self.link.slopes), count), float(self._offset == name))
         for k, variable in enumerate(encoding.variables):
             if name not in variable.sources:
@@ -250,8 +252,8 @@ class Scene:
         return self._average(self.scores, moves, of_slopes) if np.isfinite(moves).all() else None
 
     def total(self, values: Array) -> Array:
-        """Each group's weighted mean."""
-        return self._total(self.rows.shares * values)
+        """Each group's weighted sum."""
+        return self._total(self.rows.weights * values)
 
     @cached_property
     def _unit_slope(self) -> Average:
@@ -261,25 +263,25 @@ class Scene:
         self, scores: Array, moves: Array | None = None, of_slopes: Any = None, of_terms: Any = None
     ) -> Average:
         """The last two give the sums over the rows of the terms' slopes, and of the terms."""
-        link, shares = self.link, self.rows.shares
+        link, weights = self.link, self.rows.weights
         shape = self._groups, len(scores)
         found = Average(np.empty(shape), np.zeros((*shape, link.size * self._errors)))
         for k, (values, pulls) in enumerate(link.components(self.part, scores, moves)):
             found.value[:, k] = self.total(values)
             for score, on_score, on_slope in pulls if self._errors else ():
                 by_term = (
-                    of_terms(shares * on_score)
+                    of_terms(weights * on_score)
                     if of_terms
-                    else self._by_term(self.part, shares * on_score)
+                    else self._by_term(self.part, weights * on_score)
                 )
                 if on_slope is not None:
-                    by_term += of_slopes(shares * on_slope)
+                    by_term += of_slopes(weights * on_slope)
                 link.add(found.gradient[:, k], score, by_term)
         return found
 
     def _assembled(self, values: list[Value]) -> Design:
         return assemble(
-            self.encoding.effects, values, len(self.rows.shares), self.encoding.intercept
+            self.encoding.effects, values, len(self.rows.weights), self.encoding.intercept
         )
 
     def _total(self, values: Array) -> Array:

@@ -8,9 +8,14 @@ Each function returns those combinations as the columns of a matrix, scaled like
 covariance, so that its rows can be compared with the root's.
 """
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from fastlogit.common import Array
+from fastlogit.data.keys import mixed
 from fastlogit.model.evaluator import Evaluator, Part
 from fastlogit.solvers.cholesky import inverse_root
 
@@ -32,20 +37,26 @@ def of_single_rows(rows: Evaluator, coef: Array, root: Array) -> Array:
     return np.asarray(root @ directions[:, shares > 0.5])
 
 
-def of_single_clusters(part: Part, groups: Array, held: tuple[int, ...]) -> tuple[Array, Array]:
-    """Also gives the root that they are to be compared with.
+def of_single_clusters(
+    total: Callable[[Callable[[Part, Array], Any]], Any], held: tuple[int, ...]
+) -> tuple[Array, Array]:
+    """`total` adds up a function of rows and their clusters. This also gives the root that the
+    combinations are to be compared with.
 
     Multiply each cluster's rows by a random number. A combination X v that lies within one cluster
     is merely scaled, so it stays among the combinations of X, and so do sums of such. Any other
     leaves them, for one draw or another.
     """
-    present = np.ones(len(groups)) if part.outcome.weights is None else part.outcome.weights > 0
-    staying = root = inverse_root(part.gram(present), held)
-    rng = np.random.default_rng(0)
-    for _ in range(_MOST_DRAWS):
-        factors = rng.random(int(groups.max()) + 1)[groups]
-        within = root.T @ part.gram(present * factors) @ staying
-        outside = staying.T @ part.gram(present * factors**2) @ staying - within.T @ within
+
+    def grams(draw: int, powers: tuple[int, ...], part: Part, groups: Array) -> Any:
+        factors = mixed(groups, draw) / 2.0**64
+        return tuple(part.gram((part.weights > 0) * factors**power) for power in powers)
+
+    staying = root = inverse_root(total(partial(grams, 0, (0,)))[0], held)
+    for draw in range(_MOST_DRAWS):
+        once, twice = total(partial(grams, draw << 40, (1, 2)))
+        within = root.T @ once @ staying
+        outside = staying.T @ twice @ staying - within.T @ within
         if not np.trace(outside) > 1e-8:
             break
         sizes, directions = np.linalg.eigh(outside)

@@ -22,7 +22,7 @@ def contrast(fit: Model, spec: Any, level: float) -> Any:
         weights, labels = np.array([_Parser(text, names).whole() for text in texts]), list(texts)
         weights, constants = weights[:, :-1], weights[:, -1]
     else:
-        weights, constants = as_contrasts(spec, len(coef)), np.zeros(1)
+        weights, constants = as_contrasts(spec, fit._labels), np.zeros(1)
         labels = list(range(len(weights)))
     values = weights @ np.where(np.isfinite(coef), coef, 0) + constants
     errors = np.hypot.reduce(weights @ root, axis=1, initial=0)

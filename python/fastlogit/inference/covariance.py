@@ -12,14 +12,22 @@ import numpy as np
 from fastlogit.backends.blas import serial_blas
 from fastlogit.common import Array
 from fastlogit.data.arrays import NoCovariance
-from fastlogit.data.groups import combined, of_option
+from fastlogit.data.dataset import Dataset
 from fastlogit.fitting.basis import Basis
 from fastlogit.fitting.optimum import Optimum
 from fastlogit.fitting.problem import Problem
 from fastlogit.inference import blind_spots
 from fastlogit.inference import meat as meats
-from fastlogit.model.evaluator import Part
-from fastlogit.model.family import Scores
+from fastlogit.inference.units import (
+    BOTH,
+    CLUSTER,
+    SAMPLING_UNIT,
+    SECOND,
+    STRATUM,
+    InMemory,
+    InParts,
+    Squares,
+)
 from fastlogit.solvers.cholesky import inverse_root
 from fastlogit.solvers.objective import Objective
 from fastlogit.solvers.penalty import Penalty
@@ -57,57 +65,34 @@ def estimate_covariance(
         model = _root_beside_outliers(problem, optimum)
     if kind == "model":
         return Estimate(basis.to_source(model))
-    part, data = basis.rows.sample, problem.data
+    part, data, sampling = basis.rows.sample, problem.data, problem.weight_type == "sampling"
     by_row = kind.startswith("hc") and not part.outcome.structure
     with serial_blas(len(model)):
-        scores = [] if by_row else part.family.scores(part, coef)
-        groupings, clusters, df = [], None, None
+        estimate, groupings = Estimate(model), list[Squares]()
         if by_row:
             meat = meats.of_rows(
-                basis.rows,
-                coef,
-                problem.weight_type == "sampling",
-                model @ model.T if kind == "hc3" else None,
+                basis.rows, coef, sampling, model @ model.T if kind == "hc3" else None
             )
-        elif data.survey:
-            groupings, meat = [data.survey.units], meats.of_survey(scores, data.survey)
-            clusters = _count(data.survey.units, sample.outcome.weights)
-            df = (
-                clusters
-                - _count(data.survey.strata[data.survey.units], sample.outcome.weights)
-                + 1
-                - rank
-            )
-        elif kind == "cluster":
-            groupings = [
-                _numbered(sample.outcome.cluster),
-                *(g.codes for g in of_option("cluster", data.groups)),
-            ]
-            counts = [_count(groups, sample.outcome.weights) for groups in groupings]
-            if (clusters := min(counts)) < 2:
-                raise NoCovariance(
-                    "cluster has only one group, and clustered errors need at least two"
-                )
-            meat = sum(
-                meats.of_groups(scores, g) * (n / (n - 1))
-                for g, n in zip(groupings, counts, strict=True)
-            )  # type: ignore[assignment]
-            if len(groupings) == 2:  # Rows that share both clusters have been counted twice.
-                count = _count(both := combined(groupings), sample.outcome.weights)
-                meat = meat - meats.of_groups(scores, both) * (count / (count - 1))
         else:
-            groupings = [part.family.units(part)]
-            meat = meats.of_groups(_of_one_copy(problem, scores), groupings[0])
+            source: Any = InMemory if part is basis.rows else InParts
+            meat, groupings, df = _of_units(source(data, basis.rows, coef, sampling), kind, data)
+            if kind in (
+                "cluster",
+                "survey",
+            ):  # For the df, absorbed effects count as one intercept.
+                terms = min(rank, problem.size + part.family.absorbs)
+                estimate = Estimate(
+                    model, min(own.units for own in groupings), df=df and df - terms
+                )
         if kind == "hc1":
-            meat *= _hc1_factor(problem, groupings, rank)
-        estimate = Estimate(model, clusters, df=df)
+            meat *= _hc1_factor(problem, rank)
         if len(groupings) == 2:
-            return _without_negative_variances(estimate, meat, basis, groupings, scores)
+            return _without_negative_variances(estimate, meat, basis, groupings)
         values, vectors = np.linalg.eigh(np.nan_to_num(model.T @ meat @ model))
         estimate = estimate._replace(
             root=basis.to_source(model @ (vectors * np.sqrt(np.maximum(values, 0))))
         )
-        if clusters == 2:  # One difference is all that they give.
+        if estimate.clusters == 2:  # One difference is all that they give.
             return estimate._replace(blind=range(len(data.encoding.terms)))
         # A residual of zero leaves the meat singular, but Firth's penalty moves the residuals.
         suspect = firth or values.min(initial=1) < 1e-5 * values.max(initial=1)
@@ -117,7 +102,36 @@ def estimate_covariance(
             return estimate._replace(
                 blind=_terms_in(blind_spots.of_single_rows(basis.rows, coef, model), model, basis)
             )
-        return _with_blind_spots(estimate, basis, scores[0].part, groupings[0])
+        return _with_blind_spots(estimate, basis, groupings[0])
+
+
+def _of_units(
+    source: InMemory | InParts, kind: str, data: Dataset
+) -> tuple[Array, list[Squares], int | None]:
+    """The meat, the groupings that it rests on, and a survey's degrees of freedom plus one."""
+    if kind == "survey":  # The units' totals are centred in their strata.
+        n = source.units_by_stratum()
+        own, strata = (
+            source.squares(SAMPLING_UNIT, n / (n - 1)),
+            source.squares(STRATUM, 1 / (n - 1)),
+        )
+        return own.meat - strata.meat, [own], own.units - strata.units + 1
+    if kind != "cluster":
+        return (own := source.squares(())).meat, [own], None
+    found = list(
+        map(
+            source.squares,
+            [CLUSTER, SECOND, BOTH] if "cluster 2" in data.group_names else [CLUSTER],
+        )
+    )
+    if min(own.units for own in found) < 2:
+        raise NoCovariance("cluster has only one group, and clustered errors need at least two")
+    # Rows that share both clusters have been counted twice.
+    meat: Any = sum(
+        sign * own.meat * (own.units / (own.units - 1))
+        for sign, own in zip((1, 1, -1), found, strict=False)
+    )
+    return meat, found[:2], None
 
 
 def _terms_in(lone: Array, whole: Array, basis: Basis) -> list[int]:
@@ -128,15 +142,16 @@ def _terms_in(lone: Array, whole: Array, basis: Basis) -> list[int]:
     return np.flatnonzero(lone_sizes > 1e-4 * sizes).tolist()
 
 
-def _with_blind_spots(estimate: Estimate, basis: Basis, part: Part, groups: Array) -> Estimate:
-    lone, whole = blind_spots.of_single_clusters(part, groups, basis.left_out)
-    left = _count(groups, part.outcome.weights)  # A separated cluster has no weight left.
+def _with_blind_spots(estimate: Estimate, basis: Basis, grouping: Squares) -> Estimate:
+    lone, whole = blind_spots.of_single_clusters(grouping.total, basis.left_out)
     blind = sorted({*estimate.blind, *_terms_in(lone, whole, basis)})
-    return estimate._replace(blind=blind, absorbs_clusters=left <= lone.shape[1] < whole.shape[1])
+    return estimate._replace(
+        blind=blind, absorbs_clusters=grouping.left <= lone.shape[1] < whole.shape[1]
+    )
 
 
 def _without_negative_variances(
-    estimate: Estimate, meat: Array, basis: Basis, groupings: list[Array], scores: list[Scores]
+    estimate: Estimate, meat: Array, basis: Basis, groupings: list[Squares]
 ) -> Estimate:
     """A difference of sandwiches may have negative eigenvalues. Which matrix results from setting
     them to zero depends on the units, so where there are any that is done in the user's."""
@@ -145,41 +160,20 @@ def _without_negative_variances(
     root = basis.to_source(model @ (vectors * np.sqrt(np.abs(values))))
     negative = values < -1e-10 * values.max(initial=0)
     estimate = estimate._replace(root=root, negative=negative if negative.any() else None)
-    for groups in groupings if np.isfinite(model).all() else ():
-        estimate = _with_blind_spots(estimate, basis, scores[0].part, groups)
+    for grouping in groupings if np.isfinite(model).all() else ():
+        estimate = _with_blind_spots(estimate, basis, grouping)
     return estimate
 
 
-def _of_one_copy(problem: Problem, scores: list[Scores]) -> list[Scores]:
-    """A frequency weight is so many observations, whose squares add up."""
-    copies = problem.data.outcome.row_weights
-    if copies is None or problem.weight_type == "sampling":
-        return scores
-    root = np.sqrt(np.where(copies > 0, copies, 1.0))
-    return [own._replace(residuals=own.residuals / root) for own in scores]
-
-
-def _hc1_factor(problem: Problem, groupings: list[Array], rank: int) -> float:
-    units = problem.n_obs
+def _hc1_factor(problem: Problem, rank: int) -> float:
+    units, part = problem.n_obs, problem.rows.sample
     if "sets" in problem.data.counts:
-        weights = problem.rows.sample.weights
-        copies = weights if problem.weight_type == "frequency" else weights > 0
-        units = (np.bincount(groupings[0], copies) / np.bincount(groupings[0])).sum()
+        sets = part.family.units(part)
+        copies = part.weights if problem.weight_type == "frequency" else part.weights > 0
+        units = (np.bincount(sets, copies) / np.bincount(sets)).sum()
     if units <= rank:
         raise NoCovariance("cov='hc1' needs more observations than terms")
     return units / (units - rank)
-
-
-def _numbered(groups: Any) -> Array:
-    """Below the count of rows."""
-    if groups.min() < 0 or groups.max() >= len(groups):
-        return np.unique(groups, return_inverse=True)[1]
-    return np.asarray(groups)
-
-
-def _count(groups: Array, weights: Array | None) -> int:
-    """Of those that have weight."""
-    return int(np.count_nonzero(np.bincount(groups.astype(np.intp, copy=False), weights)))
 
 
 def _inflation(hessian: Array, root: Array) -> float:

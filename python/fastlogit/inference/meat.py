@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 lazy from scipy.sparse import csr_array, hstack
 
 from fastlogit.common import Array
 from fastlogit.data.groups import Groups
-from fastlogit.data.survey import Survey
 from fastlogit.inference import blind_spots
 from fastlogit.model.evaluator import Evaluator, Part
 from fastlogit.model.family import Scores
@@ -38,17 +38,18 @@ def of_groups(scores: list[Scores], groups: Array) -> Array:
     return meat[np.ix_(slots, slots)]
 
 
-def of_survey(scores: list[Scores], survey: Survey) -> Array:
-    """The units' totals are centred in their strata, and scaled by n / (n - 1) for n units."""
-    units, strata = np.bincount(survey.strata), survey.strata[survey.units]
-
-    def scaled(by_stratum: Array) -> list[Scores]:
-        factors = np.sqrt(by_stratum)[strata]
-        return [own._replace(residuals=own.residuals * factors) for own in scores]
-
-    return of_groups(scaled(units / (units - 1)), survey.units) - of_groups(
-        scaled(1 / (units - 1)), strata
-    )
+def group_totals(scores: list[Scores], groups: Array) -> Any:
+    """Groups by coefficients, and sparse if the terms are."""
+    count, slots = int(groups.max()) + 1, _slots(scores)
+    if not any(own.part.design.sparse_terms for own in scores):
+        return np.vstack(
+            [own.part.kernel.group_sums(own.residuals, groups, count) for own in scores]
+        )[slots].T
+    rows = np.arange(len(groups))
+    totals = [
+        csr_array((own.residuals, (groups, rows))) @ own.part.sparse_matrix() for own in scores
+    ]
+    return hstack(totals, "csr")[:, slots]
 
 
 def _slots(scores: list[Scores]) -> Array:

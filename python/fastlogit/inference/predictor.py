@@ -1,16 +1,16 @@
 """From new rows to log-odds."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 lazy from scipy.special import softmax
 
 from fastlogit.backends import choose_engine
 from fastlogit.backends.blas import serial_blas
-from fastlogit.common import Array
-from fastlogit.data.arrays import BadRow, require_finite
+from fastlogit.common import Array, check_choice
+from fastlogit.data.arrays import BadRow, either, require_finite
 from fastlogit.data.columns import Column
 from fastlogit.data.design import Design
 from fastlogit.data.encoding import Encoding, TableEncoding
@@ -20,6 +20,7 @@ from fastlogit.data.outcome import Outcome
 from fastlogit.data.selection import Selection
 from fastlogit.data.structures import Members
 from fastlogit.data.table import Table, is_table, require_same_index
+from fastlogit.data.unseen import CHOICES
 from fastlogit.fitting.separation import Boundary
 from fastlogit.model.evaluator import Part
 
@@ -45,6 +46,7 @@ class Predictor:
     offset: str | bool = False  # The column that holds it, or whether one must be given.
     drops_missing: bool = False
     placement: Placement = Placement()  # noqa: RUF009
+    unseen: str = field(default="raise", kw_only=True)  # It is never stored.
     kind: ClassVar[str] = ""  # Unless it is binary or multinomial.
     option: ClassVar[str] = ""  # The one that gives its grouping columns, if it has any.
 
@@ -72,7 +74,19 @@ class Predictor:
 
     @property
     def may_give_nan(self) -> bool:
-        return self.drops_missing or self.undetermined is not None
+        return self.drops_missing or self.undetermined is not None or self.unseen == "nan"
+
+    @property
+    def columns_read(self) -> list[str] | None:
+        """Of a table, unless they are known by position."""
+        if not isinstance(self.encoding, TableEncoding):
+            return None
+        beside = self.offset, *getattr(self, "columns", ())
+        return [*self.encoding.sources, *(name for name in beside if isinstance(name, str))]
+
+    def meeting(self, unseen: str) -> Self:
+        check_choice("unseen", unseen, CHOICES)
+        return self if unseen == self.unseen else replace(self, unseen=unseen)
 
     def predict(self, X: Any, offset: Any, probability: bool, groups: Any = None) -> Array:
         groups = self.grouping(groups) if probability or self.kind != "conditional" else {}
@@ -92,9 +106,20 @@ class Predictor:
             known
         ):
             raise ValueError(
-                f"{self.option}= needs {len(known)} columns as in the fit, not {len(found)}"
+                f"{self.option}= needs {len(known)} columns as in the fit, not {len(found)}. "
+                "A short list of text names columns, so give labels as an array"
             )
-        return found
+        names = [
+            own if isinstance(own, str) else getattr(own, "name", None) for own in found.values()
+        ]
+        if None in names or set(names) != set(self.group_names) or len(set(names)) < len(names):
+            return found
+        by_name = dict(zip(names, found.values(), strict=True))
+        return dict(zip(found, map(by_name.get, self.group_names), strict=True))
+
+    @property
+    def group_names(self) -> tuple[str | None, ...]:
+        return getattr(self, "columns", ())
 
     def log_odds(self, X: Any, offset: Any, groups: Any = None) -> Array:
         """Of the event, or of each further class against the first."""
@@ -152,7 +177,7 @@ class Predictor:
         selection = Selection(given.rows, beside, self.drops_missing)
         try:
             if isinstance(encoding, TableEncoding):
-                design = selection.design(encoding, given)  # type: ignore[arg-type]
+                design = selection.design(encoding, given, self.unseen != "raise")  # type: ignore[arg-type]
             else:
                 design = selection.of_matrix(given)  # type: ignore[arg-type]
             if column := selection.beside.get("offset"):
@@ -161,9 +186,19 @@ class Predictor:
                 (own.name, Groups.of(own)) for own in map(selection.beside.__getitem__, groups)
             ]
             members = self.members(columns) if groups else None
-            return selection.spread(compute(self.part(design, offset, members)))
+            values = compute(self.part(design, offset, members))
+            if (
+                self.unseen == "nan"
+                and (rows := self._affected(selection.unseen, members)) is not None
+            ):
+                values[rows] = np.nan
+            return selection.spread(values)
         except BadRow as error:
             raise error.among(selection.kept) from None
+
+    def _affected(self, unseen: Array | None, members: Members | None) -> Array | None:
+        """The rows whose prediction rests on a level that the fit did not see."""
+        return either(unseen, *(codes < 0 for codes in (members.codes if members else ())))
 
     def part(self, design: Design, offset: Array | None, members: Members | None = None) -> Part:
         outcome = Outcome(_NO_OUTCOME, None, offset, structure=members)

@@ -107,6 +107,11 @@ class ConditionalPredictor(_Grouped):
             odds[side < _largest(codes, side) - 2 * self.undetermined.tolerance] = np.nan
         return np.asarray(odds / np.bincount(codes, odds)[codes])
 
+    def _affected(self, unseen: Array | None, members: Members | None) -> Array | None:
+        if unseen is None or members is None:
+            return unseen
+        return np.isin(members.codes[0], members.codes[0][unseen])
+
     def _departure(self, part: Part, direction: Array) -> Array:
         """Only differences within a set mean anything, and x'b knows no sets."""
         return np.zeros(part.design.rows)
@@ -150,9 +155,16 @@ class AbsorbedPredictor(_Grouped):
     def members(self, columns: list[tuple[str, Groups]]) -> Members:
         codes, first = [], 0
         for levels, (name, groups) in zip(self.effects.values(), columns, strict=True):
-            codes.append(first + levels.of_rows(groups, name))
+            places = levels.of_rows(
+                groups, name, strict=self.unseen != "nan"
+            )  # None is a reference.
+            codes.append(np.where(places < 0, -1, first + places))
             first += len(levels)
         return Members(tuple(codes))
+
+    @property
+    def group_names(self) -> tuple[str | None, ...]:
+        return tuple(self.labels)
 
     def _linear(
         self, part: Part, coef: Array, offset: Array | None = None, probability: bool = False

@@ -8,8 +8,7 @@ import numpy as np
 from fastlogit.common import listing, plain
 from fastlogit.data.columns import Column, Scattered
 from fastlogit.data.dataset import Dataset
-from fastlogit.data.effects import itself
-from fastlogit.data.encoding import TableEncoding, Variable, as_levels
+from fastlogit.data.encoding import TableEncoding, as_levels
 from fastlogit.data.expressions.operations import has_objects
 from fastlogit.data.expressions.tree import Source, nodes
 from fastlogit.data.flags import is_flag
@@ -17,7 +16,10 @@ from fastlogit.data.kinds import Kind
 from fastlogit.data.table import Table
 from fastlogit.inference.model import Model
 
-NO_SLOPE = "the formula cuts it into steps or groups, or it has no unit, so it has no slope"
+NO_SLOPE = (
+    "it has no slope: the formula cuts it into steps or groups, its slope is infinite in some "
+    "row, or it has no unit"
+)
 NO_ESTIMATE = "it rests on a term that is aliased or separated"
 
 
@@ -28,6 +30,11 @@ class Question(NamedTuple):
     change: tuple[Any, Any] | None = None  # Unless it asks for the slope.
     term: int | None = None  # If the column is this term, and nothing else.
     unknown: str = ""  # Why it has no answer, if that is known beforehand.
+
+
+def as_value(value: Any) -> Any:
+    """NumPy would turn a time in nanoseconds into an integer."""
+    return value if isinstance(value, (np.datetime64, np.timedelta64)) else plain(value)
 
 
 def as_table(fit: Model, data: Dataset) -> tuple[TableEncoding, Table]:
@@ -47,11 +54,7 @@ def as_table(fit: Model, data: Dataset) -> tuple[TableEncoding, Table]:
         ]
     slots = np.arange(design.size)[design.slots][encoding.intercept :]
     columns = {name: stored[slot - 1] for name, slot in zip(names, slots.tolist(), strict=True)}
-    variables = tuple(Variable(name, (name,), Source(name, None)) for name in names)
-    effects = tuple(itself(k, name) for k, name in enumerate(names))
-    return TableEncoding(encoding.intercept, variables, effects, encoding.flags), Table.of_columns(
-        names, columns, design.rows
-    )
+    return encoding.as_table(), Table.of_columns(names, columns, design.rows)
 
 
 class Questions:
@@ -84,8 +87,15 @@ class Questions:
                     f"variables[{name!r}] must be two values to compare, as (from, to)"
                 )
             else:
-                first, second = map(plain, pair)
-                found.append(Question(name, name, self._terms(name), (first, second)))
+                change: Any = tuple(map(as_value, pair))
+                usual = next(self._of_column(name), None)
+                are_numbers = all(isinstance(own, (int, float)) for own in change)
+                term = (
+                    usual.term
+                    if usual and are_numbers and not usual.unknown and name not in self._aliased
+                    else None
+                )
+                found.append(Question(name, name, self._terms(name), change, term))
         return found
 
     def _terms(self, name: str) -> list[str]:
@@ -135,13 +145,10 @@ class Questions:
         return is_flag(column) and 0 < int(np.count_nonzero(column.values)) < column.rows
 
     def _levels(self, name: str, column: Any, kind: Kind) -> list[Any]:
-        """Those of a column that is not a quantity. The first is the reference: the level that a
-        coding gives no value."""
-        encoding = self._encoding
-        for coding in (coding for effect in encoding.effects_of(name) for coding in effect.codings):
-            variable = encoding.variables[coding.variable]
-            if variable.is_column and variable.sources == (name,) and coding.values is not None:
-                levels, first = variable.levels or (), int(coding.values.any(axis=1).argmin())
+        """Those of a column that is not a quantity, with the reference first."""
+        for k, variable in enumerate(self._encoding.variables):
+            if variable.is_column and variable.sources == (name,) and (levels := variable.levels):
+                first = self._encoding.reference(k)
                 return [levels[first], *levels[:first], *levels[first + 1 :]]
         if isinstance(column, Column) and column.levels is not None:
             return as_levels(column.take(column.values >= 0)).sorted_levels()

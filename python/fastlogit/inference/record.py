@@ -11,6 +11,10 @@ NO_ERRORS_IF_PENALISED = (
     "a penalised fit has no standard errors or p-values: the penalty biases the coefficients, so "
     "tests and intervals around them are not valid. Fit without it"
 )
+NO_DF = (
+    "The survey has too few sampling units for this many terms: no degree of freedom is left, so "
+    "p-values and intervals are NaN."
+)
 STATE_WEIGHT_TYPE = (
     "Fit with weight_type='frequency' if each counts identical rows, or with "
     "weight_type='sampling' if they are a survey's."

@@ -1,6 +1,6 @@
 """The Wald and likelihood-ratio tests."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ lazy from scipy.special import chdtrc, fdtrc
 from fastlogit.common import Array, listing
 from fastlogit.data.arrays import as_numbers
 from fastlogit.data.encoding import terms_of
+from fastlogit.data.table import Table, is_table
 from fastlogit.inference.model import Model
 
 
@@ -57,7 +58,12 @@ def wald_test(fit: Model, root: Array, hypothesis: Any) -> Test:
 
 def _contrasts(fit: Model, hypothesis: Any) -> Array:
     names = [hypothesis] if isinstance(hypothesis, str) else hypothesis
-    if isinstance(names, Iterable) and all(isinstance(name, str) for name in names):
+    if (
+        isinstance(names, Iterable)
+        and not hasattr(names, "columns")
+        and not isinstance(names, Mapping)
+        and all(isinstance(name, str) for name in names)
+    ):
         chosen = {
             term
             for name in names
@@ -67,11 +73,29 @@ def _contrasts(fit: Model, hypothesis: Any) -> Array:
             raise ValueError("there is no term to test: none was named, or all are aliased")
         mask = np.resize([term in chosen for term in fit.terms], fit.coef.size)
         return np.asarray(np.flatnonzero(mask)[:, None] == np.arange(len(mask)), float)
-    matrix = as_contrasts(hypothesis, fit.coef.size)
+    matrix = as_contrasts(hypothesis, fit._labels)
     return matrix[matrix.any(axis=1)]
 
 
-def as_contrasts(given: Any, size: int) -> Array:
+def as_contrasts(given: Any, labels: list[str]) -> Array:
+    """Weights that have names, in a frame, a series or a dict, are matched by those."""
+    if hasattr(given, "iloc") and given.axes[-1].inferred_type != "integer":
+        given = given if given.ndim == 2 else given.to_dict()
+    elif hasattr(given, "iloc"):
+        given = given.to_numpy()
+    size = len(labels)
+    if is_table(given) and (hasattr(given, "columns") or isinstance(given, Mapping)):
+        table = Table.of(given)
+        if unknown := [name for name in table.names if name not in labels]:
+            raise ValueError(
+                f"the contrast names {listing(unknown)}, and the terms are {listing(labels, 20)}"
+            )
+        given = np.column_stack(
+            [
+                table.column(name).numbers() if name in table else np.zeros(table.rows)
+                for name in labels
+            ]
+        )
     matrix = np.atleast_2d(as_numbers(given, "the contrast matrix")).astype(float)
     if matrix.shape[1:] != (size,) or not np.isfinite(matrix).all() or not matrix.any():
         raise ValueError(f"a contrast matrix needs {size} finite columns, not all zero")
@@ -109,7 +133,7 @@ def lr_test(small: Model, large: Model) -> Test:
     if a.n_obs != b.n_obs or a.fingerprint != b.fingerprint or len(labels) > 1:
         raise ValueError(
             f"the fits have different rows ({small.n_obs:,} and {large.n_obs:,} observations), or "
-            "differ in row order, response or weights. Drop incomplete rows before both fits"
+            "differ in row order, response, sets or weights. Drop incomplete rows before both fits"
         )
     df = large._statistics.rank - small._statistics.rank
     gain = 2 * (large.log_likelihood - small.log_likelihood)

@@ -85,7 +85,11 @@ class Fits:
             remedy = " firth='fallback' gives separated fits finite estimates." * bool(
                 counts[Status.SEPARATED]
             )
-            texts.insert(0, f"Of {len(keys):,} fits: {', '.join(found)}. See status.{remedy}")
+            remedy += " A factor that lacks its reference level gets another, as in fit." * bool(
+                counts[Status.ALIASED] and shared.predictor and not shared.resampled
+            )
+            where = "status" if counts[1:].any() else "std_err"
+            texts.insert(0, f"Of {len(keys):,} fits: {', '.join(found)}. See {where}.{remedy}")
         return cls(
             keys,
             terms,
@@ -134,7 +138,7 @@ class Fits:
             columns = wald_columns(self.coef, self.std_err, level, self._df)
             return np.stack([columns["ci_low"], columns["ci_high"]], axis=-1)
         critical_value(level)
-        return np.array([_percentiles(own[~np.isnan(own)], level) for own in self.coef.T])
+        return np.array([_percentiles(own[~np.isnan(own)], level) for own in self._comparable().T])
 
     def table(self, odds_ratios: bool = False, level: float = 0.95) -> Any:
         """A long pandas frame, with a line for each fit and term."""
@@ -154,17 +158,17 @@ class Fits:
             lines["n_obs"] = self._n_obs.repeat(terms)
         return pandas.DataFrame(lines | {"status": self.status.repeat(terms)})
 
-    def predict_proba(self, X: Any, offset: Any = None, *, by: Any = None) -> Array:
+    def predict_proba(
+        self, X: Any, offset: Any = None, *, by: Any = None, unseen: str = "raise"
+    ) -> Array:
         """Rows by fits. With groups, a vector from each row's own group, and `by` is needed if the
-        fit had it as an array. A fit without estimates gives NaN."""
-        predictor, names = self._predictor("predict_proba"), self._shared.by
+        fit had it as an array. A fit without estimates gives NaN. `unseen` is that of `Fit`."""
+        predictor, names = self._predictor("predict_proba").meeting(unseen), self._shared.by
         if not names:
             if by is not None:
                 raise ValueError("by= does not apply: these fits are not of groups")
             return predictor.by_row(X, offset, self._by_fit)
-        grouped = _OfGroups(
-            *(getattr(predictor, name) for name in predictor.__match_args__), names, self.keys
-        )  # type: ignore[call-arg]
+        grouped = _OfGroups(**vars(replace(predictor)), columns=names, keys=self.keys)
         return grouped.by_row(X, offset, self._by_group, grouped.grouping(by))
 
     def __len__(self) -> int:
@@ -174,12 +178,12 @@ class Fits:
         return iter(self.keys)
 
     def __contains__(self, key: Any) -> bool:
-        return key in self._positions
+        return self._position(key) >= 0
 
     def __getitem__(self, key: Any) -> Fit:
         """That fit, whole."""
         predictor, shared = self._predictor("fits[key]"), self._shared
-        if (position := self._positions.get(plain(key))) is None:
+        if (position := self._position(key)) < 0:
             raise KeyError(f"no fit has the key {key!r}. The keys are {listing(self.keys)}")
         number = int(np.searchsorted(self._firsts, position, side="right")) - 1
         ledger, k = self._ledgers[number], position - int(self._firsts[number])
@@ -233,9 +237,12 @@ class Fits:
     def __repr__(self) -> str:
         return f"<Fits: {len(self):,} fits, {(self.status == 'ok').sum():,} ok>"
 
+    def _position(self, key: Any) -> int:
+        return int(self._keys.places(np.fromiter([plain(key)], object))[0])
+
     @cached_property
-    def _positions(self) -> dict[Any, int]:
-        return {key: k for k, key in enumerate(self.keys)}
+    def _keys(self) -> Levels:
+        return Levels(np.fromiter(self.keys, object), np.zeros(0))
 
     @cached_property
     def _firsts(self) -> Array:
@@ -250,6 +257,18 @@ class Fits:
             for k, fit in ledger.whole.items()
             if fit.converged and (fit.aliased or fit.separated)
         }
+
+    def _comparable(self) -> Array:
+        """Without the estimates whose meaning changes with what a sample lacks, as a factor's do
+        without its reference level. What is aliased in every sample changes none."""
+        coef, aliased = self.coef.copy(), np.isnan(self.coef)
+        usual = aliased[~aliased.all(axis=1)].all(axis=0)
+        sizes = np.abs(np.nan_to_num(coef, posinf=0, neginf=0)).mean(axis=0)
+        for k, predictor in self._hard.items():
+            if predictor.undetermined and (aliased[k] != usual).any():
+                moves = np.abs(predictor.undetermined.direction) / np.where(sizes, sizes, np.inf)
+                coef[k, moves > 1e-8] = np.nan
+        return coef
 
     def _predictor(self, name: str) -> Predictor:
         if self._shared.predictor is None:
@@ -305,7 +324,8 @@ class _OfGroups(Predictor):
 
     def members(self, columns: list[Any]) -> Members:
         known = Levels(np.fromiter(self.keys, object), np.zeros(0))
-        return Members((known.of_rows(Groups.crossed([own for _, own in columns]), columns[0][0]),))
+        groups = Groups.crossed([own for _, own in columns])
+        return Members((known.of_rows(groups, columns[0][0], strict=self.unseen != "nan"),))
 
 
 def _percentiles(values: Array, level: float) -> Array:

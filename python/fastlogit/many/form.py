@@ -214,5 +214,5 @@ class Form:
             return request.fit(problem, self.job.options.unnamed)
         except NoCovariance:
             outcome = problem.data.outcome._replace(cluster=None)
-            problem.data = problem.data._replace(outcome=outcome, survey=None)
+            problem.data = problem.data._replace(outcome=outcome, survey=None, group_names={})
             return replace(request, cov=None).fit(problem, self.job.options.unnamed)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlogit.data.dataset import Dataset, read_dataset
+from fastlogit.data.arrays import NoRows, either
+from fastlogit.data.dataset import Dataset, Reading
 from fastlogit.data.groups import Groups, of_option
 from fastlogit.many.columns import spans
 from fastlogit.many.fits import Fits
@@ -18,8 +19,14 @@ from fastlogit.model.evaluator import Part
 
 class ByGroup(Form):
     def __init__(self, job: Job, X: Any, y: Any, by: Any) -> None:
-        data = read_dataset(X, y, replace(job.options, _by=by))
+        data = (reading := Reading(X, y, replace(job.options, _by=by), None)).dataset()
         groups = Groups.crossed(of_option("by", data.groups))
+        if data.kept is not None:  # A group keeps its key even if it has lost every row.
+            columns = of_option("by", reading.beside)
+            absent = either(*(column.absent() for column in columns))
+            rows = np.arange(columns[0].rows) if absent is None else np.flatnonzero(~absent)
+            groups = Groups.crossed([Groups.of(column.take(rows)) for column in columns])
+            groups = groups.take(rows.searchsorted(data.kept))
         keys = of_option("by", {key: key for key in data.groups})
         self._names = tuple(map(data.named.get, keys))
         named = {key: name for key, name in data.named.items() if key not in keys}
@@ -48,6 +55,8 @@ class ByGroup(Form):
 
     def member(self, tile: slice, k: int, ledger: Ledger) -> Dataset:
         data = self.data.take(self._order[slice(*self._starts[tile.start + k :][:2])])
+        if not data.design.rows:
+            raise NoRows("the group has no row left")
         ledger.n_obs[k] = self.count(data)
         return data
 

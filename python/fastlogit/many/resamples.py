@@ -47,6 +47,10 @@ class Resamples(Form):
                         "cluster= shapes the samples here, and not their errors: leave cov out"
                     )
                 self._clusters = Groups.of_numbers(cluster)
+                if len(self._clusters.labels) < 2:
+                    raise ValueError(
+                        "cluster has only one group, so every sample would be the same"
+                    )
                 data = data._replace(outcome=data.outcome._replace(cluster=None))
         self.keys = tuple(range(count))
         super().__init__(job, data, None if data.weighted else "frequency")
@@ -60,7 +64,11 @@ class Resamples(Form):
 
     @property
     def suits_core(self) -> bool:
-        return super().suits_core and self.data.outcome.y.dtype == bool
+        return (
+            super().suits_core
+            and self.data.outcome.y.dtype == bool
+            and self.weight_type != "sampling"
+        )
 
     def tiles(self) -> Iterator[tuple[int, Array]]:
         """Fits by rows."""
@@ -94,6 +102,13 @@ class Resamples(Form):
 
     def member(self, tile: Array, k: int, ledger: Ledger) -> Dataset:
         data = self.data._replace(outcome=self.data.outcome._replace(weights=tile[k]))
+        if (
+            self.weight_type == "sampling"
+        ):  # A row that is drawn twice is two units, not a larger one.
+            weights: Any = self.data.outcome.weights
+            counts = np.divide(tile[k], weights, out=np.zeros(tile.shape[1]), where=tile[k] > 0)
+            if np.allclose(counts, whole := np.rint(counts), 1e-6):
+                data = self.data.take(np.arange(len(whole)).repeat(whole.astype(np.intp)))
         ledger.n_obs[k] = self.count(data)
         return data
 

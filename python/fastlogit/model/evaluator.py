@@ -8,7 +8,7 @@ lazy from scipy.sparse import csr_array, hstack
 
 from fastlogit.backends import Engine
 from fastlogit.backends.contract import Scaling
-from fastlogit.common import Array
+from fastlogit.common import Array, add
 from fastlogit.data.design import Csr, Design
 from fastlogit.data.outcome import Outcome
 from fastlogit.data.structures import Effects, Ordered, Sets
@@ -38,13 +38,6 @@ class Known(NamedTuple):
     radius: float  # The length of the longest row.
 
 
-def add(left: Any, right: Any) -> Any:
-    """The sum of two numbers or arrays, or of two tuples of them."""
-    if isinstance(left, tuple):
-        return getattr(left, "_make", tuple)(map(add, left, right, strict=True))
-    return None if left is None else left + right
-
-
 class Evaluator(Protocol):
     """Data in one part or in many, all in the same standard coordinates."""
 
@@ -63,6 +56,9 @@ class Evaluator(Protocol):
         """One pass: the function's results on the parts, combined."""
 
     def map(self, function: Callable[[Part], Part]) -> Evaluator: ...
+
+    def only(self, counts: Any, /) -> Evaluator:
+        """With each row counted so often."""
 
 
 def _family(outcome: Outcome) -> Family:

@@ -5,7 +5,7 @@ Reading that sample like any data set then gives the classes and the encoding of
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,10 @@ from fastlogit.common import Array
 from fastlogit.data.arrays import BadRow, NoRows, as_matrix
 from fastlogit.data.columns import Column, Declared, Scattered, common_order
 from fastlogit.data.dataset import Reading
+from fastlogit.data.design import MOST_TERMS
+from fastlogit.data.encoding import Encoding
+from fastlogit.data.expressions.learning import Lessons, Request, Unlearned
+from fastlogit.data.groups import Groups, of_option
 from fastlogit.data.kinds import Kind, is_empty
 from fastlogit.data.labels import MOST_CLASSES, zero_or_one
 from fastlogit.data.libraries import read_column, with_gaps
@@ -73,16 +77,30 @@ class _Found(NamedTuple):
     stride: int = 1
     carriers: Any = None  # A sample with a row for each label and level.
     orders: Any = None  # For each column, the ways in which the chunks list its categories.
+    requests: dict[str, Request] = {}  # noqa: RUF012 (Of expressions that have yet to learn.)
+    learned_again: bool = False
 
 
 @dataclass(frozen=True)
 class FirstPass:
     formula: str | None
     options: Options
+    known: Encoding | None  # Of a fitted model, for which the rows are read again.
     shares: int  # How many chunks share the sample out, if that is known.
 
-    def run(self, source: Source) -> tuple[Sample, Counts]:
-        if (found := source.total(self._look, self._merge)) is None or not found.spread:
+    def run(self, source: Source) -> tuple[Sample, Counts, Options]:
+        """The options come back with what the formula has learned, in passes before this one."""
+        lessons: Any = self.options._lessons
+        first = self
+        while found := source.total(first._look, first._merge):
+            if found.requests:
+                lessons = lessons.after(found.requests)
+            elif found.learned_again and lessons.totals and not lessons.earlier:
+                lessons = Lessons(earlier=lessons)
+            else:
+                break
+            first = replace(self, options=replace(self.options, _lessons=lessons))
+        if found is None or not found.spread:
             raise ValueError("X has no rows, or no complete ones with weight")
         sample = _joined(found.spread, found.carriers)
         for key, orders in found.orders.items():
@@ -92,22 +110,24 @@ class FirstPass:
                 sample.columns[key] = column.recoded(
                     common_order(orders, column.declared, column.name)
                 )
-        return sample, found.counts
+        return sample, found.counts, first.options
 
     def _read(self, chunk: Chunk) -> Reading:
-        return Reading(*chunk.arguments(self.formula, self.options), None, in_parts=True)
+        return Reading(*chunk.arguments(self.formula, self.options), self.known)
 
     def _look(self, chunk: Chunk) -> _Found:
         chunk = chunk._replace(X=Table.of(chunk.X)) if is_table(chunk.X) else chunk
         try:
             reading = self._read(chunk)
         except NoRows as error:
-            return _Found(Counts(0, error.dropped))
+            return _Found(Counts(0, error.dropped), learned_again=error.learned_again)
+        except Unlearned as error:
+            return _Found(Counts(0, 0), requests=error.requests)
         selection = reading.selection
         counts = Counts(selection.rows, selection.dropped)
         whole = _as_sample(chunk, reading)
         used = np.arange(selection.given) if selection.kept is None else selection.kept
-        if not len(carriers := _carriers(reading)):
+        if not len(carriers := self._carriers(reading)):
             return _Found(counts)
         stride = 1
         while len(used) * self.shares > stride * _room(whole):
@@ -123,13 +143,19 @@ class FirstPass:
             return whole.take(rows)._replace(origins=origins)
 
         spread = taken(used[_thinned(len(used), stride, len(used))])
-        return _Found(counts, spread, stride, taken(used[carriers]), orders)
+        return _Found(
+            counts, spread, stride, taken(used[carriers]), orders, {}, selection.learned_again
+        )
 
     def _merge(self, left: _Found, right: _Found) -> _Found:
         counts = Counts(*map(sum, zip(left.counts, right.counts, strict=True)))
         stride = max(left.stride, right.stride)
+        again, requests = left.learned_again or right.learned_again, left.requests | right.requests
+        for text in left.requests.keys() & right.requests.keys():
+            requests[text] = left.requests[text].merged(right.requests[text])
         if not (left.spread and right.spread):
-            return (left if left.spread else right)._replace(counts=counts)
+            found = left if left.spread else right
+            return found._replace(counts=counts, requests=requests, learned_again=again)
         if left.spread.rows + right.spread.rows > 1.5 * _room(left.spread):
             stride *= 2
         thinned = [
@@ -140,12 +166,16 @@ class FirstPass:
         ]
         carriers = _joined(left.carriers, right.carriers)
         with carriers.locating():
-            carriers = carriers.take(_carriers(self._read(carriers.chunk())))
+            carriers = carriers.take(self._carriers(self._read(carriers.chunk())))
         orders = {
             key: left.orders.get(key, set()) | right.orders.get(key, set())
             for key in left.orders | right.orders
         }
-        return _Found(counts, _joined(*thinned), stride, carriers, orders)
+        return _Found(counts, _joined(*thinned), stride, carriers, orders, requests, again)
+
+    def _carriers(self, reading: Reading) -> Array:
+        rows = _with_labels(reading, MOST_TERMS if self.options.ordinal else MOST_CLASSES)
+        return np.union1d(rows, _witnesses(reading)) if self.known and len(rows) else rows
 
 
 def _as_sample(chunk: Chunk, reading: Reading) -> Sample:
@@ -163,11 +193,13 @@ def _as_sample(chunk: Chunk, reading: Reading) -> Sample:
     return Sample(X, named, columns, np.broadcast_to(0, rows))
 
 
-def _carriers(reading: Reading) -> Array:
+def _with_labels(reading: Reading, most_labels: int) -> Array:
     """Among the rows in use, one with weight for each label and level."""
     beside = reading.selection.beside
     y, rows = beside["y"], np.arange(reading.selection.rows)
-    factors = [item.value for item in reading.variables if item.is_factor]
+    factors = [
+        item.value for item in reading.variables if item.is_factor and not item.variable.levels
+    ]
     factors = [column.dense() if isinstance(column, Scattered) else column for column in factors]
     if "trials" in beside:  # Some row must show an event, and some row a non-event.
         successes = y.numbers()
@@ -177,10 +209,30 @@ def _carriers(reading: Reading) -> Array:
         y, factors = y.take(rows), [column.take(rows) for column in factors]
     if not len(rows):
         return rows
-    found = np.concatenate([_first_rows(y)[: MOST_CLASSES + 2], *map(_first_rows, factors)])
+    found = np.concatenate([_first_rows(y)[: most_labels + 2], *map(_first_rows, factors)])
     if len(found := np.unique(found)) > _MOST_LEVELS:
         raise ValueError(f"a column has over {_MOST_LEVELS:,} levels: is it an identifier?")
     return rows[found]
+
+
+def _witnesses(reading: Reading) -> Array:
+    """What `margins` must see beforehand: each group of `by`, each level and the range of a source
+    column, and a value that shows it to be no flag."""
+    found, table = [np.zeros(0, np.intp)], reading.table
+    if by := of_option("by", reading.selection.beside):
+        groups = Groups.crossed(list(map(Groups.of, by)))
+        found.append(_first_rows(Column("", groups.codes)))
+    columns: list[Any] = (
+        [Column("", own) for own in reading.design.dense_columns()] if reading.design else []
+    )
+    for column in map(table.column, reading.sources) if table else columns:
+        if column.levels is not None:
+            found.append(np.unique(column.values, return_index=True)[1])
+        elif not column.is_time and not np.isnan(x := column.numbers()).all():
+            found.append(
+                np.array([np.nanargmin(x), np.nanargmax(x), ((x != 0) & (x != 1)).argmax()])
+            )
+    return np.concatenate(found)
 
 
 def _first_rows(column: Column) -> Array:

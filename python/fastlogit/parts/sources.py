@@ -9,8 +9,13 @@ import numpy as np
 
 from fastlogit.common import optional
 from fastlogit.data.arrays import BadRow
+from fastlogit.data.columns import Column
+from fastlogit.data.dataset import is_in_parts
+from fastlogit.data.groups import regrouped
+from fastlogit.data.libraries import read_column
 from fastlogit.data.options import Options
 from fastlogit.data.table import Table, is_table
+from fastlogit.parts.lazy import Needs, opened, tables_of
 from fastlogit.parts.pairing import paired_partitions
 from fastlogit.progress import Progress
 
@@ -38,15 +43,27 @@ class Chunk(NamedTuple):
     beside: dict[str, Any]  # The response, weights and so on: values, or column names.
     place: Place = Place()
 
+    @property
+    def rows(self) -> int:
+        X = self.X
+        return X.shape[0] if hasattr(X, "shape") else Table.of(X).rows if is_table(X) else len(X)
+
+    def column(self, name: str) -> Column:
+        """One of those beside X."""
+        if isinstance(value := self.beside[name], str):
+            return Table.of(self.X).column(value)
+        return read_column(value, name, self.rows)
+
     def arguments(self, formula: str | None, options: Options) -> tuple[Any, Any, Options]:
         """As a fit of this chunk alone would take them."""
         beside = dict(self.beside)
-        if (y := beside.pop("y", None)) is None and not formula:
+        if (y := beside.pop("y", None)) is None and not formula and options._has_response:
             raise ValueError("give y as a column name, or let the batches be (X, y) pairs")
         if y is not None and formula:
             raise ValueError("a formula names the response, so a batch must be a frame, not a pair")
         X, y = (formula, self.X) if formula else (self.X, y)
-        return X, y, replace(options, **beside)
+        given = {"_by" if name == "by" else name: own for name, own in regrouped(beside).items()}
+        return X, y, replace(options, **given)
 
 
 def _located[T](function: Callable[[Chunk], T], chunk: Chunk) -> T:
@@ -74,7 +91,9 @@ class BatchSource:
 
     def __init__(self, batches: Batches, beside: dict[str, Any], bar: Progress) -> None:
         if given := [name for name, value in beside.items() if not isinstance(value, str)]:
-            raise ValueError(f"with Batches, {given[0]} must be the name of a column of each batch")
+            raise ValueError(
+                f"the rows come in batches, so {given[0]} must be the name of a column"
+            )
         self._batches, self._beside = batches, beside
         self._bar, self._passes = bar, 0
 
@@ -91,10 +110,8 @@ class BatchSource:
                 X, beside = batch, self._beside
             else:
                 raise ValueError(f"a batch must be a frame or an (X, y) pair, not {type(batch)}")
-            yield Chunk(X, beside, Place(number, first_row))
-            first_row += (
-                X.shape[0] if hasattr(X, "shape") else Table.of(X).rows if is_table(X) else len(X)
-            )
+            yield (chunk := Chunk(X, beside, Place(number, first_row)))
+            first_row += chunk.rows
 
     def each[T](self, function: Callable[[Chunk], T]) -> Iterator[T]:
         return (_located(function, chunk) for chunk in self.chunks())
@@ -136,9 +153,22 @@ class DaskSource:
 Source = BatchSource | DaskSource
 
 
-def source_of(X: Any, beside: dict[str, Any], bar: Progress) -> Source:
+def source_of(X: Any, beside: dict[str, Any], needs: Needs, bar: Progress) -> Source:
     beside = {name: value for name, value in beside.items() if value is not None}
-    return BatchSource(X, beside, bar) if isinstance(X, Batches) else DaskSource(X, beside, bar)
+    if hasattr(type(X), "__dask_graph__"):
+        return DaskSource(X, beside, bar)
+    return BatchSource(X if isinstance(X, Batches) else Batches(tables_of(X, needs)), beside, bar)
+
+
+def column_names(X: Any) -> list[str]:
+    """Of a table, or of rows in parts. `Batches` shows them in its first batch."""
+    if isinstance(X, Batches):
+        X = next(iter(X.make_iterator()), {})
+    elif hasattr(type(X), "__dask_graph__"):
+        return list(map(str, getattr(X, "columns", ())))
+    elif is_in_parts(X):
+        return opened(X)[0]
+    return Table.of(X).names if is_table(X) else []
 
 
 def _combined[T](combine: Callable[[T, T], T], found: Iterable[T | None]) -> T | None:
@@ -157,10 +187,21 @@ def _in_halves[T](combine: Callable[[T, T], T], found: tuple[T | None, ...]) -> 
 
 
 def map_rows(
-    X: Any, offset: Any, compute: Callable[[Any, Any], Any], dtype: Any, tail: tuple[int, ...]
+    X: Any,
+    offset: Any,
+    columns: list[str] | None,
+    compute: Callable[[Any, Any], Any],
+    dtype: Any,
+    tail: tuple[int, ...],
 ) -> Any:
     """One output a row: lazily for Dask, and batch by batch otherwise."""
-    source = source_of(X, {"offset": offset}, Progress(False))
+    needed = None if columns is None else columns + [offset] * isinstance(offset, str)
+    source = source_of(
+        X,
+        {"offset": offset},
+        lambda schema: needed and [name for name in needed if name in schema],
+        Progress(False),
+    )
 
     def on_chunk(chunk: Chunk) -> Any:
         return compute(chunk.X, chunk.beside.get("offset"))

@@ -81,10 +81,14 @@ def effect(
     `by` draws a line for each group of rows. `at` sets other columns, with a line for each value,
     and may give this column's own values. `options` are the data arguments of `fit`.
     """
+    if not (isinstance(model, Fit) and isinstance(name, str)):
+        raise ValueError("effect takes one fit, its data and the name of one column")
     rows, ax = read_again(model, data, None, options, False, by), axes(ax)
     values, is_range = Margins(model, rows, None, level).values_of(name)
     at = {name: values} | dict(at or {})
     table = Margins(model, rows, at, level).of_predictions()
+    if table.effect.isna().all():
+        raise ValueError(f"there is nothing to draw: {next(iter(table.attrs['notes'].values()))}")
     others = list(range(1, table.index.nlevels))
     lines = list(table.groupby(level=others, sort=False)) if others else [((), table)]
     for k, (key, line) in enumerate(lines):
@@ -98,7 +102,7 @@ def effect(
         (drawn,) = ax.plot(x, line.effect, "-" if is_range else "o", label=label)
         if "ci_low" in line:
             band = partial(ax.fill_between, alpha=0.2, linewidth=0) if is_range else ax.vlines
-            band(x, line.ci_low, line.ci_high, color=drawn.get_color())
+            band(x, line.ci_low.clip(0), line.ci_high.clip(upper=1), color=drawn.get_color())
     if not is_range:
         ax.set_xticks(range(len(line)), map(text, line.index.get_level_values(0)))
     event = (
@@ -115,6 +119,8 @@ def effect(
 def scan(fits: Fits, *, term: str | None = None, level: float = 0.05, ax: Any = None) -> Any:
     """Minus each fit's `log10_p`, in the order of the keys, with Bonferroni's line for `level`. The
     strongest fits above it are named. Give `term` if there are several besides an intercept."""
+    if not isinstance(fits, Fits):
+        raise ValueError(f"scan takes the result of fit_many, not a {type(fits).__name__}")
     critical_value(level)
     terms = [name for name in fits.terms if name != "Intercept"] or list(fits.terms)
     if (term := terms[0] if term is None and len(terms) == 1 else term) not in fits.terms:
@@ -153,10 +159,21 @@ def scan(fits: Fits, *, term: str | None = None, level: float = 0.05, ax: Any = 
             )
     if len(fits) <= 30:
         ax.set_xticks(range(len(fits)), map(text, fits.keys), rotation=45, ha="right")
+    top = 1.1 * heights.max(initial=line, where=tested)
+    if len(separated := np.flatnonzero(np.isinf(fits.coef[:, fits.terms.index(term)]))):
+        ax.plot(
+            separated,
+            np.full(len(separated), top),
+            "^",
+            color=SIDES[1],
+            clip_on=False,
+            label="separated: no finite estimate",
+        )
+        ax.legend(fontsize="small")
     untested = f" ({(~tested).sum():,} without a test)" * bool((~tested).any())
     ax.set(
         xlabel=f"Fit{untested}",
-        ylabel="-log10 p",
-        ylim=(0, 1.1 * heights.max(initial=line, where=tested)),
+        ylabel="-log10 p" + text(f" of {term}") * (len(fits.terms) > 1),
+        ylim=(0, top),
     )
     return ax

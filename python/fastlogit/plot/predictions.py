@@ -58,8 +58,8 @@ def roc(models: Any, X: Any, y: Any = None, *, ax: Any = None, **data: Any) -> A
     with the area under the curve. It takes the data arguments of `fit`."""
     named, ax = by_label(models), axes(ax)
     for label, fit in named.items():
-        z, outcome = scored(fit, read_again(fit, X, y, data, needs_response=True))[1:]
-        events, others = (np.append(0, np.cumsum(own[::-1])) for own in by_threshold(z, outcome))
+        weights = np.hstack(list(by_threshold(scored(fit, read_again(fit, X, y, data, True)))))
+        events, others = np.cumulative_sum(weights[:, ::-1], axis=1, include_initial=True)
         if not (events[-1] and others[-1]):
             raise ValueError("a ROC curve needs rows of both classes")
         found, mistaken = events / events[-1], others / others[-1]

@@ -42,5 +42,5 @@ def by_label(models: Any, two_classes: bool = True) -> Mapping[Any, Any]:
 
 def text(label: Any) -> str:
     """Matplotlib reads $...$ as mathematics, and hides a label that begins with an underscore."""
-    plain = str(label).replace("$", r"\$")
+    plain = str(label).removesuffix(" 00:00:00").replace("$", r"\$")
     return f" {plain}" if plain.startswith("_") else plain

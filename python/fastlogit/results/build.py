@@ -9,7 +9,7 @@ from fastlogit.fitting.optimum import Optimum
 from fastlogit.fitting.problem import Problem
 from fastlogit.inference.covariance import estimate_covariance
 from fastlogit.inference.predictor import Placement
-from fastlogit.inference.record import Covariance, Descent, Method, Statistics
+from fastlogit.inference.record import NO_DF, Covariance, Descent, Method, Statistics
 from fastlogit.results.diagnosis import Diagnosis, diagnose
 from fastlogit.results.fit import Fit
 from fastlogit.results.prediction import build_predictor
@@ -60,7 +60,7 @@ def build_fit(
         if estimate.negative is not None:
             values, vectors = np.linalg.eigh(root * np.where(estimate.negative, -1, 1) @ root.T)
             root = vectors * np.sqrt(np.maximum(values, 0))
-        cov = "two-way cluster" if "cluster 2" in data.groups else cov
+        cov = "two-way cluster" if "cluster 2" in data.group_names else cov
         covariance = Covariance(
             cov, root, estimate.clusters, blind, estimate.df, estimate.negative is not None
         )
@@ -68,6 +68,8 @@ def build_fit(
         if (blind and not estimate.absorbs_clusters) or estimate.is_drowned:
             warning = CovarianceWarning(covariance.why_blind() if blind else _DROWNED)
             found = found._replace(warnings=(*found.warnings, warning))
+        if estimate.df is not None and estimate.df <= 0:
+            found = found._replace(warnings=(*found.warnings, CovarianceWarning(NO_DF)))
     statistics = Statistics(
         problem.n_obs,
         data.dropped or 0,

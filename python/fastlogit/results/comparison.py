@@ -63,6 +63,8 @@ def compare(models: Any, *, odds_ratios: bool = False) -> Comparison:
         notes.append(
             "The fits differ in their rows or responses, so their likelihoods do not compare."
         )
+    elif len({fit._predictor.kind == "conditional" for fit in fits.values()}) > 1:
+        notes.append("A conditional likelihood does not compare with that of another model.")
     title = (
         "Odds ratios, with 95% intervals" if odds_ratios else "Coefficients, with standard errors"
     )
@@ -110,6 +112,9 @@ def _figures(fit: Fit) -> dict[str, str]:
         else "Firth"
         if method.firth
         else fit._predictor.kind,
+        "Penalty": ", ".join(
+            f"{name} = {own:g}" for name, own in (("l1", fit.l1), ("l2", fit.l2)) if own
+        ),
         "Absorbed": ", ".join(fit.fixed_effects),
         "Observations": f"{fit._statistics.n_obs:,}",
         "Covariance": kind if kind and kind != UNSTATED else "none",

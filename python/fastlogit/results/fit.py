@@ -1,12 +1,14 @@
 """The result of a fit."""
 
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from fastlogit.common import Array, check_amount
 from fastlogit.data.dataset import is_in_parts
+from fastlogit.data.unseen import CHOICES
 from fastlogit.inference import anova, revisit, wald
 from fastlogit.inference.contrast import contrast
 from fastlogit.inference.diagnostics import diagnostics
@@ -18,6 +20,9 @@ from fastlogit.inference.score import score
 from fastlogit.parts.sources import map_rows
 from fastlogit.results import state
 from fastlogit.results.summary import Summary, table
+from fastlogit.serving import row
+from fastlogit.serving.scikit import to_sklearn
+lazy from fastlogit.serving.sql import to_sql
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,7 +107,9 @@ class Fit(Model):
         """A data frame of each row's probability, residuals, leverage and Cook's distance, from the
         data arguments of the fit."""
         self._require_binary("diagnostics")
-        given = (own for own in (X, y, data.get("data")) if hasattr(own, "iloc"))
+        given = (
+            own for own in (X, y, data.get("data")) if hasattr(own, "iloc") and not is_in_parts(own)
+        )
         index = getattr(next(given, None), "index", None)
         return diagnostics(self, revisit.read_again(self, X, y, data, needs_response=True), index)
 
@@ -116,30 +123,46 @@ class Fit(Model):
         named columns, and otherwise an array or a sparse matrix, as X is."""
         return revisit.design_matrix(self, X, y, data)
 
-    def decision_function(self, X: Any, offset: Any = None, *, absorb: Any = None) -> Array:
+    def decision_function(
+        self, X: Any, offset: Any = None, *, absorb: Any = None, unseen: str = "raise"
+    ) -> Array:
         """The log-odds of the event, or of each further class against the first. For an ordinal or
-        a conditional model it is X b, plus any offset."""
-        groups = self._groups(None, absorb)
+        a conditional model it is X b, plus any offset. Its arguments are `predict_proba`'s."""
+        if offset is absorb is None and unseen in CHOICES and (z := self._row.scores(X)):
+            return np.array(z) if len(z) == 1 else np.array([[own - z[0] for own in z[1:]]])
+        predictor, groups = self._predictor.meeting(unseen), self._groups(None, absorb)
         if is_in_parts(X):
             return self._in_parts(
-                X, offset, groups, self.decision_function, float, self.coef.shape[:-1]
+                X, offset, groups, predictor.log_odds, float, self.coef.shape[:-1]
             )
-        return self._predictor.log_odds(X, offset, groups)
+        return predictor.log_odds(X, offset, groups)
 
     def predict_proba(
-        self, X: Any, offset: Any = None, *, conditional: Any = None, absorb: Any = None
+        self,
+        X: Any,
+        offset: Any = None,
+        *,
+        conditional: Any = None,
+        absorb: Any = None,
+        unseen: str = "raise",
     ) -> Array:
         """The probability of the event, or rows by classes if multinomial or ordinal. For a
         conditional model it is each row's chance of being its set's one event.
 
-        `offset`, `conditional` and `absorb` are needed if the fit had them as arrays.
+        `offset`, `conditional` and `absorb` are needed if the fit had them as arrays. For a level
+        that the fit did not see, `unseen` is "raise", "nan", or "reference" to treat it as that.
         """
-        groups = self._groups(conditional, absorb)
+        if (
+            offset is conditional is absorb is None
+            and unseen in CHOICES
+            and (z := self._row.scores(X))
+        ):
+            return np.array([row.sigmoid(z[0])]) if len(z) == 1 else row.softmax(z)
+        predictor, groups = self._predictor.meeting(unseen), self._groups(conditional, absorb)
         if is_in_parts(X):
-            return self._in_parts(
-                X, offset, groups, self.predict_proba, float, self._predictor.outcomes
-            )
-        return self._predictor.predict(X, offset, True, groups)
+            compute = partial(predictor.predict, probability=True)
+            return self._in_parts(X, offset, groups, compute, float, predictor.outcomes)
+        return predictor.predict(X, offset, True, groups)
 
     def predict(
         self,
@@ -149,13 +172,25 @@ class Fit(Model):
         *,
         conditional: Any = None,
         absorb: Any = None,
+        unseen: str = "raise",
     ) -> Array:
-        """Labels: the event where its probability is above `threshold`, or the likeliest class."""
-        predictor, groups = self._predictor, self._groups(conditional, absorb)
+        """Labels: the event where its probability is above `threshold`, or the likeliest class.
+        The other arguments are those of `predict_proba`."""
+        is_plain = (
+            offset is conditional is absorb is None and unseen in CHOICES and threshold == 0.5
+        )
+        if is_plain and (z := self._row.scores(X)):
+            return np.array(self.classes).take([z[0] > 0 if len(z) == 1 else z.index(max(z))])
+        predictor, groups = self._predictor.meeting(unseen), self._groups(conditional, absorb)
         if is_in_parts(X):
             dtype = object if predictor.may_give_nan else np.array(self.classes).dtype
             return self._in_parts(
-                X, offset, groups, lambda X, offset: self.predict(X, threshold, offset), dtype, ()
+                X,
+                offset,
+                groups,
+                lambda X, o: self.predict(X, threshold, o, unseen=unseen),
+                dtype,
+                (),
             )
         if predictor.outcomes:
             if threshold != 0.5:
@@ -174,6 +209,25 @@ class Fit(Model):
             values > cut, self.classes, np.isnan(values) if predictor.may_give_nan else None
         )
 
+    def predict_interval(
+        self, X: Any, level: float = 0.95, offset: Any = None, *, unseen: str = "raise"
+    ) -> Array:
+        """Rows by 2: a Wald interval on the log-odds, as probabilities."""
+        self._require_binary("predict_interval")
+        root, z = self._finite_root(), critical_value(level, self.df)
+        compute = partial(
+            self._predictor.meeting(unseen).interval, root=root, z=z, blind=self._blind()
+        )
+        return (
+            self._in_parts(X, offset, None, compute, float, (2,))
+            if is_in_parts(X)
+            else compute(X, offset)
+        )
+
+    @cached_property
+    def _row(self) -> row.Row:
+        return row.Row(self._predictor)
+
     def _groups(self, conditional: Any, absorb: Any) -> Any:
         for option, value in ("conditional", conditional), ("absorb", absorb):
             if value is not None and option != self._predictor.option:
@@ -185,15 +239,7 @@ class Fit(Model):
             raise ValueError("a set may span several parts, so predict for rows in memory")
         if groups is not None:
             raise ValueError("in parts, the absorbed factors must be columns with the fit's names")
-        return map_rows(X, offset, *how)
-
-    def predict_interval(self, X: Any, level: float = 0.95, offset: Any = None) -> Array:
-        """Rows by 2: a Wald interval on the log-odds, as probabilities."""
-        self._require_binary("predict_interval")
-        if is_in_parts(X):
-            return map_rows(X, offset, lambda X, o: self.predict_interval(X, level, o), float, (2,))
-        root, z = self._finite_root(), critical_value(level, self.df)
-        return self._predictor.interval(X, offset, root, z, self._blind())
+        return map_rows(X, offset, self._predictor.columns_read, *how)
 
     def summary(self) -> Summary:
         """The model as text, which a notebook shows as a table."""
@@ -206,6 +252,16 @@ class Fit(Model):
     def to_dict(self) -> dict[str, Any]:
         """The whole model as strict JSON values."""
         return state.dump(self, strict=True)
+
+    def to_sql(self, dialect: str = "duckdb") -> Any:
+        """The probability as one SQL expression in the source columns, or a dict of them by class.
+        `dialect` is "duckdb", "sqlite", "postgres" or another that sqlglot writes."""
+        return to_sql(self, dialect)
+
+    def to_sklearn(self) -> Any:
+        """A fitted `sklearn.linear_model.LogisticRegression`. Its features are the columns of
+        `design_matrix` but the intercept, and its classes are sorted."""
+        return to_sklearn(self)
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Fit:

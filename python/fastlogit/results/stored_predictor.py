@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlogit.common import Array
+from fastlogit.data.columns import storable
 from fastlogit.data.encoding import MatrixEncoding
 from fastlogit.fitting.separation import Boundary
 from fastlogit.inference.predictor import Predictor
@@ -48,7 +49,10 @@ def load_predictor(state: Mapping[str, Any], classes: tuple[Any, ...], strict: b
 def _dump_model(predictor: Any) -> State:
     state = {"kind": predictor.kind, "columns": list(getattr(predictor, "columns", ()))}
     if isinstance(predictor, AbsorbedPredictor):
-        state["labels"] = [[name, labels.tolist()] for name, labels in predictor.labels.items()]
+        state["labels"] = [
+            [name, list(map(storable, labels)) if labels.dtype == object else labels.tolist()]
+            for name, labels in predictor.labels.items()
+        ]
         state["without_rows"] = predictor.without_rows.tolist()
         state["unlinked"] = predictor.unlinked and _dump_boundary(predictor.unlinked)
     return state

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from fastlogit.data.design import Design
 from fastlogit.data.encoding import MatrixEncoding, matrix_design
 from fastlogit.data.table import is_table
 from fastlogit.inference.predictor import Predictor
+from fastlogit.serving import row
 from fastlogit.sklearn.pickles import upgraded
 from fastlogit.sklearn.training import (
     Training,
@@ -32,6 +34,15 @@ from fastlogit.sklearn.training import (
 )
 
 _DEFAULTS = vars(linear_model.LogisticRegressionCV()) | vars(linear_model.LogisticRegression())
+_FITTED = (
+    "classes_",
+    "coef_",
+    "intercept_",
+    "n_iter_",
+    "n_features_in_",
+    "feature_names_in_",
+    "solver_",
+)
 
 
 class LogisticRegression(linear_model.LogisticRegression):
@@ -74,11 +85,19 @@ class LogisticRegression(linear_model.LogisticRegression):
 
     def decision_function(self, X: Any) -> Array:
         """The log-odds of the second class, or with more classes a score for each."""
+        if z := self._one_row(X):
+            return np.array(z if len(z) == 1 else [z])
         design, coef = self._read(X)
         return _outputs(design, coef[0] if len(coef) == 1 else coef, probability=False)
 
     def predict_proba(self, X: Any) -> Array:
         """Rows by classes."""
+        if z := self._one_row(X):
+            return (
+                np.array([[row.sigmoid(-z[0]), row.sigmoid(z[0])]])
+                if len(z) == 1
+                else row.softmax(z)
+            )
         design, coef = self._read(X)
         return _outputs(design, coef * [[0], [1]] if len(coef) == 1 else coef, probability=True)
 
@@ -98,6 +117,19 @@ class LogisticRegression(linear_model.LogisticRegression):
         return self.classes_.take(
             (scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(1)
         )
+
+    def to_sklearn(self) -> linear_model.LogisticRegression:
+        """A copy as scikit-learn's own class, which loads where fastlogit is not installed."""
+        check_is_fitted(self)
+        state = vars(self) | {
+            name: getattr(self, f"{name}_")
+            for name in ("alpha", "l1_ratio")
+            if hasattr(self, f"{name}_")
+        }
+        model = linear_model.LogisticRegression()
+        model.set_params(**{name: state[name] for name in model.get_params() if name in state})
+        vars(model).update(deepcopy({name: state[name] for name in _FITTED if name in state}))
+        return model
 
     def set_callbacks(self, *callbacks: Any) -> Self:
         """They are called when a fit begins and when it ends, so they cannot stop it early."""
@@ -189,6 +221,22 @@ class LogisticRegression(linear_model.LogisticRegression):
         coef = np.empty((len(slopes), 1 + slopes.shape[1]))
         coef[:, 0], coef[:, 1:] = self.intercept_, slopes
         return coef
+
+    def _one_row(self, X: Any) -> list[float] | None:
+        state = vars(self)
+        slopes: Any = state.get("coef_")
+        intercepts: Any = state.get("intercept_")
+        is_plain = (
+            type(slopes) is type(intercepts) is np.ndarray and "feature_names_in_" not in state
+        )
+        if (
+            is_plain
+            and slopes.ndim == 2
+            and intercepts.shape == slopes.shape[:1]
+            and row.is_one_row(X, slopes.shape[1])
+        ):  # type: ignore[union-attr]
+            return row.linear(X, slopes, intercepts)  # type: ignore[arg-type]
+        return None
 
     def _read(self, X: Any) -> tuple[Design, Array]:
         if not hasattr(self, "coef_"):

@@ -46,6 +46,7 @@ def solver_name(solver: str, has_l1: bool, is_wide: bool) -> str:
     return ("newton-cd" if is_wide else "newton-cd-gram") if has_l1 else "lbfgs"
 
 
+@np.errstate(invalid="ignore")
 def require_finite(design: Design) -> None:
     """Raises scikit-learn's error, which programs may look for. It scans X, so it is called only
     after a pass has failed, or where there is no pass."""

@@ -13,8 +13,8 @@ from functools import partial
 import numpy as np
 
 from fastlogit.backends.blas import serial_blas
-from fastlogit.common import Array
-from fastlogit.model.evaluator import Evaluator, Part, Sums, add, evaluate
+from fastlogit.common import Array, add
+from fastlogit.model.evaluator import Evaluator, Part, Sums, evaluate
 from fastlogit.solvers.cholesky import Cholesky
 from fastlogit.solvers.loop import Proposal, descend
 from fastlogit.solvers.minimize import minimize

@@ -17,7 +17,7 @@ from fastlogit.solvers.task import Baseline, Run, Settings, Solution, Solver, St
 
 # Coefficients. Up to the first, a Hessian and its factor cost about as much as the hundred products
 # that they save. The second takes 32 MB, and is for when products are too slow.
-_AFFORDABLE, _LARGEST_FACTORED = 500, 2000
+_AFFORDABLE, LARGEST_FACTORED = 500, 2000
 
 
 def minimize(
@@ -41,11 +41,10 @@ def new_memory(rows: Evaluator) -> Any:
 
 
 def needs_hessian(rows: Evaluator, penalty: Penalty) -> bool:
-    """Only a penalty makes it safe to do without, and only in memory are the passes cheap
-    enough."""
-    return rows.sample.family.absorbs or not (
-        penalty.shrinks and rows.sample is rows and np.ndim(penalty.l2) < 2
-    )
+    """Only a penalty makes it safe to do without. That takes many passes, and parts' are dear."""
+    sample = rows.sample
+    pays = sample is rows or sample.size > LARGEST_FACTORED
+    return sample.family.absorbs or not (penalty.shrinks and pays and np.ndim(penalty.l2) < 2)
 
 
 def plan(objective: Objective, run: Run) -> list[Step]:
@@ -57,7 +56,7 @@ def plan(objective: Objective, run: Run) -> list[Step]:
     return [
         WorkingSet(objective, run, _AFFORDABLE),
         Conjugate(objective, run, patient=False),
-        WorkingSet(objective, run, _LARGEST_FACTORED),
+        WorkingSet(objective, run, LARGEST_FACTORED),
         Conjugate(objective, run, patient=True),
     ]
 
@@ -78,7 +77,8 @@ def sample_start(objective: Objective, baseline: Baseline, solver: Solver) -> Ar
         return None
     if objective.rows.known:
         return objective.rows.known.start
-    if objective.rows.sample.outcome.structure:  # A sample would lack levels, or split sets.
+    # A share of the rows would lack levels, or split sets. The sample of parts has every level.
+    if objective.rows.sample is objective.rows and objective.rows.sample.outcome.structure:
         return None
     sample = thinned(objective.rows)
     rows, weight = sample.design.rows, sample.weight

@@ -1,7 +1,7 @@
 """Polynomials and splines. formulaic learns their knots and computes their columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ lazy from scipy.interpolate import BSpline, CubicSpline
 from fastlogit.common import Array
 from fastlogit.data.columns import Column
 from fastlogit.data.expressions.functions import floats
+from fastlogit.data.expressions.learning import Learner
 from fastlogit.data.expressions.tree import Columns, Node
 
 BASES = ("poly", "bs", "cr", "cc")
+_TOO_FEW = "the degree must be below the number of distinct values"
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,12 @@ class Basis(Node):
 
 
 def learn_basis(
-    function: str, options: dict[str, Any], stated: set[str], node: Node, column: Column
+    function: str,
+    options: dict[str, Any],
+    stated: set[str],
+    node: Node,
+    column: Column,
+    learner: Learner,
 ) -> tuple[Basis, Columns]:
     """`options` has all of formulaic's, and `stated` names those that the formula gives."""
     options = {name: _plain(value) for name, value in options.items()}
@@ -96,7 +103,11 @@ def learn_basis(
         options["extrapolation"] = "extend"
     state: dict[str, Any] = {}
     basis, x = Basis(function, options, state, (node,)), floats(column)
-    if function == "bs" and options["df"] and options["extrapolation"] == "extend":
+    if learner.in_parts:
+        state |= (
+            _recurrence(options, x, learner) if function == "poly" else _knots(basis, x, learner)
+        )
+    elif function == "bs" and options["df"] and options["extrapolation"] == "extend":
         low, high = options["lower_bound"], options["upper_bound"]
         if low is not None or high is not None:  # As in R, values beyond these place no knot.
             basis._columns(x[x == np.clip(x, low, high)], state)
@@ -104,8 +115,12 @@ def learn_basis(
     state = {name: _plain(entry) for name, entry in state.items()}
     if function == "poly":
         learned = not options["raw"]
-        if learned and len(np.unique(x[:1000])) <= options["degree"] >= len(np.unique(x)):
-            raise ValueError("the degree must be below the number of distinct values")
+        if (
+            learned
+            and not learner.in_parts
+            and len(np.unique(x[:1000])) <= options["degree"] >= len(np.unique(x))
+        ):
+            raise ValueError(_TOO_FEW)
     else:
         if (knots := state["knots"]) != sorted(knots):
             raise ValueError(
@@ -120,6 +135,56 @@ def learn_basis(
         if knots[degree + 1] == knots[0] or knots[-degree - 2] == knots[-1]:
             options["extrapolation"] = "raise"  # An end piece of no width has no polynomial.
     return Basis(function, options, state, (node,), learned), value
+
+
+def _recurrence(options: dict[str, Any], x: Array, learner: Learner) -> dict[str, Any]:
+    """What formulaic would learn from all the parts, with a pass for each degree."""
+    if options["raw"]:
+        return {}
+    x, moments = x[~np.isnan(x)], learner.moments(x)
+    centres, norms, before, last = [moments.mean], [float(moments.rows)], 0 * x, 1 + 0 * x
+    for _ in range(options["degree"]):
+        back = norms[-1] / norms[max(len(norms) - 2, 0)]
+        before, last = last, (x - centres[-1]) * last - back * before
+        norm, moment = learner.total(lambda p=last: np.array([p @ p, (x - moments.mean) * p @ p]))  # type: ignore[misc]
+        if not norm > 1e-20 * norms[-1] * moments.variance(0):
+            raise ValueError(_TOO_FEW)
+        centres.append(moments.mean + moment / norm)
+        norms.append(norm)
+    return {"alpha": centres[:-1], "norms2": norms}
+
+
+def _knots(basis: Basis, x: Array, learner: Learner) -> dict[str, Any]:
+    """Likewise. Told the bounds and the knots, it completes its state from any rows."""
+    options, is_cubic = dict(basis.options), basis.function != "bs"
+    if None in (options["lower_bound"], options["upper_bound"]):
+        moments = learner.moments(x)
+        for name, learned in ("lower_bound", moments.low), ("upper_bound", moments.high):
+            options[name] = float(learned) if options[name] is None else options[name]
+    bounds = np.array([options["lower_bound"], options["upper_bound"]], float)
+    constraints = options.get("constraints")
+    if options["df"] and options["knots"] is None:
+        if is_cubic:
+            lost = 0 if constraints is None else len(np.atleast_2d(constraints))
+            count = options["df"] - 2 + lost + (basis.function == "cc")
+        else:
+            count = options["df"] - options["degree"] - options["include_intercept"]
+        if count >= 0:  # Otherwise formulaic says what is wrong.
+            shares = np.linspace(0, 1, count + 2)[1:-1]
+            inner = (
+                learner.quantiles(x, shares, bounds[0], bounds[1], is_cubic) if count else shares
+            )
+            options |= {"df": None, "knots": inner.tolist()}
+
+    def state_of(values: Array) -> dict[str, Any]:
+        state: dict[str, Any] = {}
+        replace(basis, options=options)._columns(values, state)
+        return state
+
+    if constraints != "center":
+        return state_of(bounds)
+    sums = learner.total(lambda: np.append(state_of(x)["constraints"], 1) * len(x))
+    return state_of(bounds) | {"constraints": sums[None, :-1] / sums[-1]}
 
 
 def _plain(value: Any) -> Any:

@@ -5,7 +5,7 @@ import copy
 import inspect
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -13,13 +13,15 @@ import numpy as np
 lazy import pandas as pd
 lazy from formulaic.transforms import TRANSFORMS
 
-from fastlogit.common import Array, listing, repeated
+from fastlogit.common import listing, repeated
 from fastlogit.data.columns import Column, storable
 from fastlogit.data.expressions.bases import BASES, learn_basis
 from fastlogit.data.expressions.functions import ELEMENTWISE, floats, is_text
+from fastlogit.data.expressions.learning import Learner
 from fastlogit.data.expressions.names import GUARDS, Names, called
 from fastlogit.data.expressions.opaque import Opaque
 from fastlogit.data.expressions.operations import Built, Operations, constant, is_boolean
+from fastlogit.data.expressions.summaries import SUMMARIES, summary
 from fastlogit.data.expressions.syntax import caret_error
 from fastlogit.data.expressions.tree import Columns, Constant, Node, Source, named, nodes
 from fastlogit.data.kinds import NARROW, Kind
@@ -65,8 +67,8 @@ class Marks(NamedTuple):
 class Builder:
     """Works from the leaves up, so each node is chosen knowing the types of its inputs."""
 
-    def __init__(self, names: Names, table: Table, may_learn: bool) -> None:
-        self._names, self._table, self._may_learn = names, table, may_learn
+    def __init__(self, names: Names, table: Table, learner: Learner) -> None:
+        self._names, self._table, self._learner = names, table, learner
         self.text = names.expression.text()
         self._make = Operations(self.text)
         self._built: dict[ast.AST, Built | None] = {}
@@ -200,41 +202,25 @@ class Builder:
             self._make.apply("multiply", built, constant(1.0)) if is_text(built.value) else built
         )
         centre, scale = options.get("center", True), options.get("scale", options.get("rescale"))
+        mean = 0 if centre is False else centre
+        if centre is True or scale is True:
+            moments = self._learner.moments(floats(found.value))
+            mean = moments.mean if centre is True else mean
         if centre is not False:
-            mean = (
-                self._remembered(np.mean(_present(found))) if centre is True else constant(centre)
-            )
-            found = self._make.numeric("subtract", found, mean)
+            found = self._make.numeric("subtract", found, constant(mean, learned=centre is True))
         if scale is True and found:
-            x = _present(found)
-            if not (spread := np.sqrt(np.sum(x**2) / (len(x) - options["ddof"]))) > 0:
-                self._require_learning()
+            if not (spread := np.sqrt(moments.variance(options["ddof"], mean))) > 0:
                 raise ValueError(f"cannot evaluate {self.text!r}: its column has one value only")
-            return self._make.numeric("divide", found, self._remembered(spread))
+            return self._make.numeric("divide", found, constant(spread, learned=True))
         return self._make.numeric("divide", found, constant(scale)) if scale else found
 
     def _basis(self, built: Built, function: str, options: Any, stated: set[str]) -> Built:
         floats(built.value)  # Refuses text and times in its own words.
         try:
-            node, value = learn_basis(function, options, stated, *built)
+            node, value = learn_basis(function, options, stated, *built, self._learner)
         except (ValueError, TypeError, IndexError) as error:
-            if options.get("df") or function == "poly":
-                self._require_learning()
             raise ValueError(f"cannot evaluate {self.text!r}: {error}") from error
-        if node.learned:
-            self._require_learning()
         return Built(node, named(value, repr(self.text)))
-
-    def _remembered(self, value: Any) -> Built:
-        self._require_learning()
-        return constant(value, learned=True)
-
-    def _require_learning(self) -> None:
-        if not self._may_learn:
-            raise ValueError(
-                f"{self.text!r} learns from all the rows at once, which data in parts cannot give "
-                "it. State its parameters, such as a mean or the knots and bounds"
-            )
 
     def _opaque(self, syntax: ast.expr) -> Built:
         """A result that is not one value a row, such as a mean or some quantiles, is remembered."""
@@ -259,16 +245,44 @@ class Builder:
             called(syntax) in GUARDS,
         )
         result = node.run(values, node.state)
-        if node.learned:
-            self._require_learning()
-        if not node.is_per_row(result, values):
-            return self._remembered(result)
+        # In a short part, a list of quantiles may happen to be as long as the columns.
+        if self._learner.in_parts and (found := self._of_all_parts(syntax, result)) is not None:
+            return constant(found, learned=True)
+        is_per_row = node.is_per_row(result, values)
+        has_columns = any(isinstance(value, Column) for value in values)
+        if self._learner.in_parts and (node.learned or (has_columns and not is_per_row)):
+            raise ValueError(
+                f"{node.text!r} learns from all the rows at once, in code that cannot be run part "
+                "by part. State its value, or use mean, std, min, max, median or quantile"
+            )
+        if not is_per_row:
+            return constant(result, learned=True)
         value = node.read(result, values)
         if node.kinds != kinds and isinstance(value, Column) and value.values.dtype.kind != "f":
             # It sorts the rows into groups, so it meets its constants in the column's precision.
             value = (node := replace(node, kinds=kinds)).compute(values)
         self._trials[id(node)] = values, (value := named(value, repr(self.text)))
         return Built(node, value)
+
+    def _of_all_parts(self, call: ast.expr, own: Any) -> Any:
+        """A summary such as `x.mean()` or `np.quantile(x, q)`, if that is what it is."""
+        if not isinstance(call, ast.Call):
+            return None
+        function, arguments = call.func, call.args
+        if is_method := function in self._names.with_columns:
+            name, arguments = called(call), [getattr(function, "value", function), *arguments]
+        else:
+            name = _summaries().get(id(self._names.value(function)))
+        if name not in SUMMARIES or not arguments:
+            return None
+        try:
+            column = self._any(arguments[0]).value
+        except ValueError, TypeError:  # It may be anything, such as a groupby.
+            return None
+        if not isinstance(column, Column):
+            return None
+        of_column = partial(summary, self._learner, name, is_method, column, own)
+        return self._call_with(of_column, arguments[1:], call.keywords)
 
     def _with_inputs(self, node: Any, inputs: dict[str, Built], inner: bool) -> Any:
         """A copy of the syntax in which each part that the tree can hold has become a name."""
@@ -312,17 +326,22 @@ def _marks(contrasts: Any = None, *, levels: Any = None, spans_intercept: bool =
     return Marks(contrasts, levels, spans_intercept)
 
 
-def _present(built: Built) -> Array:
-    values = floats(built.value)
-    return np.asarray(values if (finite := np.isfinite(values)).all() else values[finite])
-
-
 @cache
 def _signature(transform: str) -> inspect.Signature:
     """Without the parameters through which formulaic passes its own state."""
     whole = inspect.signature(TRANSFORMS[transform])
     kept = [p for name, p in whole.parameters.items() if name not in ("_state", "cyclic")]
     return whole.replace(parameters=kept)
+
+
+@cache
+def _summaries() -> dict[int, str]:
+    numpys = (
+        (getattr(np, prefix + name, None), name) for name in SUMMARIES for prefix in ("", "nan")
+    )
+    return {id(function): name for function, name in numpys if function} | {
+        id(own): own.__name__ for own in (min, max, sum)
+    }
 
 
 @cache

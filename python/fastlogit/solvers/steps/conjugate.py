@@ -3,11 +3,13 @@ coefficients that are off their kinks or want to be, and stops each at the next 
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 lazy from scipy.sparse.linalg import LinearOperator, cg
 
 from fastlogit.common import Array
+from fastlogit.model.evaluator import Evaluator, Part
 from fastlogit.model.family import Curvature
 from fastlogit.solvers.cholesky import Cholesky
 from fastlogit.solvers.loop import Proposal, Step
@@ -35,18 +37,13 @@ class Conjugate(Step):
     def propose(self, point: Point) -> Proposal | None:
         if not self._patient and (self._steps > _MANY_STEPS or self._products > _MANY_PRODUCTS):
             return None
-        objective, penalty, part = (
+        objective, penalty, tol = (
             self.objective,
             self.objective.penalty,
-            self.objective.rows.sample,
+            self.objective.settings.tol,
         )
-        curvature, tol = part.family.curvature(part, point.coef), objective.settings.tol
-        of_data = (
-            np.array(
-                [np.append(part.kernel.moments(w)[1], curvature.own) for w in curvature.weights]
-            )
-            + 1e-300
-        )
+        total = _with_curvature(objective.rows, point.coef)
+        of_data = total(_diagonal) + 1e-300
         pull = penalty.subgradient(point.coef, point.gradient)
         # A truncated step understates the decrement, so the gradient after it has to agree.
         bound = objective.decrement(pull @ (pull / self._sure_curvature(of_data)))
@@ -61,16 +58,17 @@ class Conjugate(Step):
         free[list(penalty.held)] = False
         low, high, _ = penalty.piece(point.coef, -pull)
         self._steps, self._products = self._steps + 1, 0
+        grams = total(_dense_grams) if self._whitened > 1 else ()
         step, left = np.zeros(len(pull)), pull  # The model's gradient at the end of the step.
 
         def times(v: Array) -> Array:
             self._products += 1
-            return np.asarray(curvature.times(v) + damping * v)
+            return np.asarray(total(lambda _, curvature: curvature.times(v)) + damping * v)
 
         # Solve only as well as the quadratic model deserves, and no better than `tol` needs.
         accuracy = min(max(math.sqrt(size), 0.3 * tol / (bound or 1)), 0.25)
         for _ in range(4):
-            root = self._root(curvature, of_data.ravel() + damping, free)
+            root = self._root(grams, of_data.ravel() + damping, free)
             onward = _solve(times, -left, accuracy, *root)
             # Stopping many at their kinks can undo the gain. A shorter way stops fewer.
             for length in 0.25 ** np.arange(16):
@@ -93,13 +91,13 @@ class Conjugate(Step):
         least = np.maximum(np.minimum(trusted, of_data[:, :1]), 1e-16 * of_data)
         return np.maximum(least.ravel(), self._ridge)
 
-    def _root(self, curvature: Curvature, diagonal: Array, free: Array) -> tuple[Linear, Linear]:
+    def _root(self, grams: Any, diagonal: Array, free: Array) -> tuple[Linear, Linear]:
         """R' and R, where R' H R is about the identity on the free coefficients."""
         part, level = self.objective.rows.sample, self.objective.penalty.level
         scale, blocks = free / np.sqrt(diagonal), []
-        for k, weights in enumerate(curvature.weights if self._whitened > 1 else ()):
+        for k, gram in enumerate(grams):
             at = k * part.design.size + np.arange(self._whitened)
-            block = part.dense().gram(weights) * scale[at] * scale[at, None]
+            block = gram * scale[at] * scale[at, None]
             np.fill_diagonal(block, 1 + 1e-12)
             blocks.append((at, Cholesky(block)))
 
@@ -116,6 +114,28 @@ class Conjugate(Step):
             return level(scale * step)
 
         return to_white, from_white
+
+
+def _with_curvature(
+    rows: Evaluator, coef: Array
+) -> Callable[[Callable[[Part, Curvature], Any]], Any]:
+    """It totals a function of each part and its curvature, which only rows in memory can keep."""
+    if rows is (sample := rows.sample):
+        curvature = sample.family.curvature(sample, coef)
+        return lambda function: function(sample, curvature)
+    return lambda function: rows.total(
+        lambda part: function(part, part.family.curvature(part, coef))
+    )
+
+
+def _diagonal(part: Part, curvature: Curvature) -> Array:
+    return np.array(
+        [np.append(part.kernel.moments(w)[1], curvature.own) for w in curvature.weights]
+    )
+
+
+def _dense_grams(part: Part, curvature: Curvature) -> Array:
+    return np.array(list(map(part.dense().gram, curvature.weights)))
 
 
 def _solve(

@@ -68,11 +68,23 @@ class Exact(Step):
     def advance(self, point: Point, proposal: Proposal, stretch: bool) -> Point | None:
         """Moving a row's log-odds by u changes its curvature by a factor of at most exp(u)."""
         objective = self.objective
+        known = objective.rows.known
+        if known and point.coef is known.start and not (stretch or objective.penalty.has_kinks):
+            proposal = proposal._replace(step=self._bent(point, proposal.step))
         if stretch or objective.settings.want_hessian or objective.move_bound(proposal.step) > 0.01:
             return super().advance(point, proposal, stretch)
         if lower := line_search(objective, point, proposal.step, hessian=False):
             self.run.record(lower.coef, lower.value)
         return lower and lower._replace(hessian=point.hessian)
+
+    def _bent(self, point: Point, step: Array) -> Array:
+        """Chebyshev's correction, with the third derivative from the sample. It spares a pass."""
+        objective, sample = self.objective, self.objective.rows.sample
+        back, here, ahead = (sample.evaluate(point.coef + k * step).gradient for k in (-1, 0, 1))
+        bend = (ahead + back - 2 * here) * (objective.total_weight / sample.weight / 2)
+        bend[list(objective.penalty.held)] = 0
+        change = self.factor.solve(bend)
+        return step - change if math.hypot(*change) < math.hypot(*step) / 10 else step
 
 
 class WorkingSet(Step):
@@ -88,7 +100,9 @@ class WorkingSet(Step):
     def propose(self, point: Point) -> Proposal | None:
         whole, penalty, part = self.objective, self.objective.penalty, self.objective.rows.sample
         if not len(self._squares):
-            self._squares = np.append(sums_of_squares(part), np.ones(part.family.own)) + 1e-300
+            self._squares = (
+                np.append(sums_of_squares(whole.rows), np.ones(part.family.own)) + 1e-300
+            )
         pull = np.abs(penalty.subgradient(point.coef, point.gradient))
         pull *= pull > 1e-9 * (0 if penalty.l1 is None else penalty.l1)
         in_use = (point.coef != 0) | ~penalty.at_kink(point.coef)
@@ -102,7 +116,10 @@ class WorkingSet(Step):
         if (kept := np.tile(in_use, part.equations)).sum() > self._most:
             return None
         settings = whole.settings._replace(penalty=penalty.of(kept), pivot_floor=0)
-        inner = Objective(part.select(in_use[: part.design.size]), settings, whole.total_weight)
+        slots = in_use[: part.design.size]
+        inner = Objective(
+            whole.rows.map(lambda own: own.select(slots)), settings, whole.total_weight
+        )
         found = Exact(inner, self.run).propose(inner.at(point.coef[kept], True))
         step = np.zeros(len(kept))
         step[kept] = found.step

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 lazy from scipy.linalg import qr, qr_delete, solve_triangular
 
-from fastlogit.common import Array
-from fastlogit.model.evaluator import Part, Sums, add
+from fastlogit.common import Array, add
+from fastlogit.model.evaluator import Part, Sums
 from fastlogit.solvers.cholesky import Cholesky
 from fastlogit.solvers.objective import Objective, Point
 from fastlogit.solvers.penalty import Penalty, room

@@ -1,0 +1,45 @@
+"""Queries and folders of files, read through their own libraries' streams of Arrow batches."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+lazy import polars as pl
+
+from fastlogit.common import listing, repeated
+from fastlogit.data.table import Table
+
+_ROWS = 2**17
+
+# From a table that has only names, to those that are needed, or None for all of them.
+type Needs = Callable[[Table], Iterable[str] | None]
+
+
+def tables_of(source: Any, needs: Needs) -> Callable[[], Iterator[Table]]:
+    """Each table has every name, which a formula may mention, and only the needed columns."""
+    names, read = opened(source)
+    if shared := repeated(names):
+        raise ValueError(f"column names must be unique, but {listing(shared)} is repeated")
+    needed = needs(schema := Table.of_columns(names, {}, 0))
+    needed = names if needed is None else list(dict.fromkeys(needed)) or names[:1]
+    for name in needed:
+        schema.require(name)
+    return lambda: (Table.of(batch).among(names) for batch in read(needed))
+
+
+def opened(source: Any) -> tuple[list[str], Callable[[list[str]], Iterable[Any]]]:
+    """Its columns' names, and a function that streams some of them."""
+    if hasattr(type(source), "collect_batches"):  # polars. It would take some names for patterns.
+        names = source.collect_schema().names()
+        return names, lambda needed: source.select(
+            pl.nth(list(map(names.index, needed)))
+        ).collect_batches(chunk_size=_ROWS)
+    if hasattr(type(source), "to_arrow_reader"):  # DuckDB
+
+        def read(needed: list[str]) -> Any:
+            quoted = ('"' + name.replace('"', '""') + '"' for name in needed)
+            return source.project(", ".join(quoted)).to_arrow_reader(_ROWS)
+
+        return source.columns, read
+    # pyarrow would otherwise read far ahead, and hold it all in memory.
+    ahead = {"batch_size": _ROWS, "batch_readahead": 2, "fragment_readahead": 1}
+    return source.schema.names, lambda needed: source.to_batches(needed, **ahead)
