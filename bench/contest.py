@@ -69,14 +69,18 @@ def race(
         if reason := missing.get(entry.environment or ""):
             yield Result(entry.name, note=reason, left_out=True)
             continue
-        results = []
+        results: list[Result] = []
         for threads in (None, 1) if index and entry.threaded else (None,):
-            arguments = [*command, str(index), str(runs), str(limit)]
+            # Only a short call can gain much from fewer threads.
+            if results and limit > 2 and results[0].seconds > 0.7 * limit:
+                break
+            first = results[0].setting.get("rung", 0) if results else 0
+            arguments = [*command, str(index), str(first), str(runs), str(limit)]
             results.append(_in_process(entry, arguments, folder, threads))
             runs = runs or results[-1].setting.get("runs", 3)
             if index and results[-1].error <= workload.good_enough:
                 # A peer that needs twice the best time so far cannot be the fastest.
-                limit = min(limit, 2 * results[-1].seconds + 0.5)
+                limit = min(limit, 2 * results[-1].seconds + 0.2)
         yield min(results, key=lambda r: (r.error > workload.good_enough, r.seconds))
 
 
@@ -98,31 +102,47 @@ def _in_process(entry: Entry, command: list[str], folder: Path, threads: int | N
     return result
 
 
-def attempt(workload: Workload, folder: Path, index: int, runs: int, limit: float) -> None:
-    """Tightens the tolerance until the answer is good enough, then times that call. With `runs` of
-    0 it chooses how often, and the peers then get as many."""
+def attempt(
+    workload: Workload, folder: Path, index: int, first: int, runs: int, limit: float
+) -> None:
+    """Tightens the tolerance from the `first` until the answer is good enough, then times that
+    call. With `runs` of 0 it chooses how often, and the peers then get as many."""
     entry = [workload.ours, *workload.peers][index]
     with (folder / "data.pickle").open("rb") as file:
         data, error_of = pickle.load(file)
-    call = entry.prepare(*data)
-    for number, tolerance in enumerate(entry.tolerances):
-        faulthandler.dump_traceback_later(limit + 60 * (entry.compiles and not number), exit=True)
-        seconds, megabytes, answer = _measure(call, tolerance)
+    call, last = entry.prepare(*data), len(entry.tolerances) - 1
+
+    def at(rung: int) -> Result:
+        allowed = limit + (0 if rung != first else 60 if entry.compiles else 0.5)
+        faulthandler.dump_traceback_later(allowed, exit=True)
+        seconds, megabytes, answer = _measure(call, tolerance := entry.tolerances[rung])
         faulthandler.cancel_dump_traceback_later()
-        result = Result(entry.name, seconds, error_of(answer), megabytes)
-        result.setting["tol"] = tolerance
-        if good := result.error <= workload.good_enough:
-            del answer
-            if entry.compiles:
-                result.megabytes = _measure(call, tolerance)[1]
-            runs = runs or min(max(int(0.2 / best_time(partial(call, tolerance), 1)), 3), 300)
-            result.setting["runs"] = runs
-            result.seconds = best_time(partial(call, tolerance), runs)
-        else:
-            result.note = "not accurate enough"
+        return Result(
+            entry.name,
+            seconds,
+            error_of(answer),
+            megabytes,
+            setting={"tol": tolerance, "rung": rung},
+        )
+
+    # While the answer is far off it skips rungs, and afterwards it goes back over them.
+    failed, rung = first - 1, first
+    while (result := at(rung)).error > workload.good_enough:
+        result.note = "not accurate enough"
         (folder / "result.json").write_text(json.dumps(vars(result)))
-        if good:
+        if rung == last:
             return
+        far = result.error / workload.good_enough
+        failed, rung = rung, min(rung + 1 + (far > 30) + (far > 1000), last)
+    while rung > failed + 1 and (looser := at(rung - 1)).error <= workload.good_enough:
+        result, rung = looser, rung - 1
+    if entry.compiles:
+        result = at(rung)
+    timed = partial(call, entry.tolerances[rung])
+    result.setting["runs"] = runs = runs or min(max(int(0.2 / best_time(timed, 1)), 3), 300)
+    if limit < 2 or result.seconds < 0.7 * limit:  # Otherwise it cannot be the fastest.
+        result.seconds = min(result.seconds, best_time(timed, runs - 1))
+    (folder / "result.json").write_text(json.dumps(vars(result)))
 
 
 def best_time(call: Callable[[], Any], runs: int) -> float:

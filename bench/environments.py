@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-# By the module that must import. None of these has a wheel for Python 3.15.
+# By the module that must import. Most have no wheel for Python 3.15, and the rest bring much else.
 REQUIREMENTS = {
     "glum": ["glum", "pandas>=3.1", "pyarrow"],  # To unpickle our frames.
     "fastlr": ["fastlr"],
@@ -16,6 +16,10 @@ REQUIREMENTS = {
     "adelie": ["adelie", "numpy<2"],
     "snapml": ["snapml"],
     "liblinear": ["--no-binary=liblinear-multicore", "liblinear-multicore"],  # It is source alone.
+    "polars_statistics": ["polars-statistics"],
+    "xlogit": ["xlogit"],
+    "fereg": ["fereg"],
+    "marginaleffects": ["marginaleffects", "statsmodels", "pandas", "pyarrow"],
 }
 OLDER_PYTHONS = ("python3.14", "python3.13", "python3.12", "python3.11")
 
@@ -54,7 +58,7 @@ def provide(module: str, pythons: Sequence[Path]) -> str:
     check = python, "-c", f"import {module}"
     if not failure(*check):
         return ""
-    print(f"Installing {REQUIREMENTS[module][0]} into {folder.name}", flush=True)
+    print(f"Installing {module} into {folder.name}", flush=True)
     # Our pip, since Debian's Pythons come without one. The judges need SciPy.
     pip = [sys.executable, "-m", "pip", "--python", str(python), "--disable-pip-version-check"]
     install = [*pip, "install", "--only-binary", ":all:", "scipy", *REQUIREMENTS[module]]

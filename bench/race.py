@@ -37,7 +37,7 @@ def arguments() -> argparse.Namespace:
     add("--also-isa", metavar="ISA", help="time fastlogit on this instruction set too, e.g. avx2")
     add("--out", type=Path, default=Path(__file__).parent / "results", help="for table and chart")
     add("--python", action="append", default=[], help="try it first for peers' environments")
-    add("--attempt", nargs=5, help=argparse.SUPPRESS)
+    add("--attempt", nargs=6, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.names) - set(workloads.ALL):
         parser.error(f"no workload named {sorted(unknown)}; there are {list(workloads.ALL)}")
@@ -131,9 +131,9 @@ def line(result: Result, ours: Result, read: float | None) -> str:
 def main() -> None:
     options = arguments()
     if options.attempt:
-        name, folder, index, runs, limit = options.attempt
+        name, folder, index, first, runs, limit = options.attempt
         return contest.attempt(
-            chosen(options)[name], Path(folder), int(index), int(runs), float(limit)
+            chosen(options)[name], Path(folder), int(index), int(first), int(runs), float(limit)
         )
     import fastlogit as fl
     import report

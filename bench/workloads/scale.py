@@ -1,4 +1,4 @@
-"""Very many small fits, single rows, and Dask."""
+"""Single rows, and Dask."""
 
 import atexit
 from collections.abc import Callable
@@ -10,29 +10,8 @@ import numpy as np
 import data
 import judges
 from contest import Entry, Workload
-from peers import Call, coefficients, with_ones
+from peers import Call, coefficients
 from workloads.blocks import scikit_learn_probabilities
-
-
-def resamples() -> tuple[Any, ...]:
-    X, y = data.dense(500, 5)
-    return X, y, np.random.default_rng(0).integers(500, size=(1000, 500))
-
-
-def our_bootstrap(X: Any, y: Any, draws: Any) -> Call:
-    import fastlogit as fl
-
-    samples = [(X[rows], y[rows]) for rows in draws]
-    return lambda _: np.array([fl.fit(*sample).std_err for sample in samples])
-
-
-def statsmodels_bootstrap(X: Any, y: Any, draws: Any) -> Call:
-    from statsmodels.discrete.discrete_model import Logit
-
-    samples = [(y[rows], with_ones(X[rows])) for rows in draws]
-    return lambda tol: np.array(
-        [Logit(*sample, check_rank=False).fit(disp=0, tol=tol).bse for sample in samples]
-    )
 
 
 def one_row() -> tuple[Any, ...]:
@@ -40,6 +19,43 @@ def one_row() -> tuple[Any, ...]:
 
     X, y = data.dense(1000, 10)
     return X[:1], fl.fit(X, y)
+
+
+def one_record() -> tuple[Any, ...]:
+    import pandas as pd
+
+    X, y = data.dense(1000, 4, "normal")
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(
+        city=np.resize(["Oslo", "Lima", "Pisa"], 1000)
+    )
+    return frame[:1].to_dict("records")[0], frame, y
+
+
+def our_formula(row: Any, frame: Any, y: Any) -> Call:
+    import fastlogit as fl
+
+    model = fl.fit("y ~ bs(a, df=3) + scale(b) + c + d + city", frame.assign(y=y), tol=1e-9)
+    return lambda _: model.predict_proba(row)
+
+
+def pipeline(row: Any, frame: Any, y: Any) -> Call:
+    """The same model. Making a frame of the row is not timed."""
+    from sklearn.compose import make_column_transformer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, SplineTransformer, StandardScaler
+
+    steps = (
+        (SplineTransformer(2, include_bias=False), ["a"]),
+        (StandardScaler(), ["b"]),
+        (OneHotEncoder(drop="first"), ["city"]),
+    )
+    model = make_pipeline(
+        make_column_transformer(*steps, remainder="passthrough"),
+        LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-12),
+    ).fit(frame, y)
+    first = frame[:1]
+    return lambda _: model.predict_proba(first)[:, 1]
 
 
 def on_cluster(fit: Callable[[Any, Any, Any], Any], X: Any, y: Any) -> Call:
@@ -73,15 +89,6 @@ def dask_ml(X: Any, y: Any, tol: float) -> Any:
 
 WORKLOADS = [
     Workload(
-        "1,000 bootstrap fits, 500 x 5",
-        5,
-        resamples,
-        Entry("fastlogit", our_bootstrap),
-        [Entry("statsmodels", statsmodels_bootstrap, (1e-2, 1e-4, 1e-8))],
-        lambda *samples: judges.relative_to(statsmodels_bootstrap(*samples)(1e-10)),
-        good_enough=1e-5,
-    ),
-    Workload(
         "predict one row",
         5,
         one_row,
@@ -89,6 +96,15 @@ WORKLOADS = [
         [Entry("scikit-learn", scikit_learn_probabilities, threaded=False)],
         lambda X, model: judges.relative_to(scikit_learn_probabilities(X, model)(None)),
         good_enough=1e-12,
+    ),
+    Workload(
+        "predict one dict, with a formula",
+        5,
+        one_record,
+        Entry("fastlogit", our_formula),
+        [Entry("scikit-learn pipeline", pipeline, threaded=False)],
+        lambda *given: judges.relative_to(pipeline(*given)(None)),
+        good_enough=1e-8,
     ),
     Workload(
         "Dask, 2M x 50",
