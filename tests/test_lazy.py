@@ -90,3 +90,15 @@ def test_a_missing_column_and_values_beside_the_rows(source):
         fl.fit("y ~ x", source, weights="absent")
     with pytest.raises(ValueError, match="must be the name of a column"):
         fl.fit("y ~ x", source, weights=np.ones(len(FRAME)))
+
+
+def test_an_enum_keeps_its_order():
+    rows = duckdb.from_df(FRAME).project("x, bought::ENUM('yes', 'no') AS bought")
+    assert_same(model := fl.fit("bought ~ x", rows), fl.fit("bought ~ x", rows.df()))
+    assert model.classes == ("yes", "no")
+    with pytest.raises(ValueError, match="Cast it"):
+        fl.fit("y ~ age", duckdb.from_df(FRAME).project("y, age::BIGNUM AS age"))
+    with pytest.raises(ValueError, match="other rows"):
+        fl.fit(
+            "y ~ x", duckdb.from_df(FRAME).project("y, x, (9 * random())::INT AS g"), cluster="g"
+        )

@@ -196,3 +196,16 @@ def test_on_a_cluster_of_processes():
 def test_what_is_refused(formula, options, cause):
     with warnings.catch_warnings(action="ignore"), pytest.raises(ValueError, match=cause):
         fl.fit(formula, pieces(FRAME, 400), **options)
+
+
+def test_a_factor_of_floats_with_two_widths_is_refused():
+    batches = fl.Batches(lambda: [FRAME[:700], FRAME[700:].astype({"share": "f4"})])
+    assert fl.fit("y ~ share", batches).converged
+    with pytest.raises(ValueError, match="one width"):
+        fl.fit("y ~ C(share)", batches)
+
+
+def test_a_label_that_dask_cannot_give_is_nan():
+    rows = dd.from_pandas(FRAME[:4].assign(city=["Oslo", "Oslo", "Pisa", "Oslo"]), npartitions=2)
+    labels = fl.fit("member ~ city", FRAME).predict(rows, unseen="nan").compute()
+    assert pd.isna(labels).tolist() == [False, False, True, False]

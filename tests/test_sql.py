@@ -98,6 +98,13 @@ def test_large_log_odds(served, options):
     np.testing.assert_allclose(served(model, rows), model.predict_proba(rows), 1e-9, 1e-200)
 
 
+def test_columns_of_another_type_than_the_fits(served):
+    model = fl.fit("y ~ I(share >= 0.7) + C(share > 0.3) + I(member * x)", FRAME)
+    rows = FRAME.astype({"share": "f4"}).eval("member = member / 2")
+    np.testing.assert_allclose(served(model, rows), model.predict_proba(rows), 1e-9)
+    assert np.isnan(served(model, rows.assign(member=2))).all()
+
+
 def test_a_wide_matrix_and_long_identifiers(served):
     X, y = base(50, 1200)
     model = fl.fit(X, y, l2=1)
@@ -139,6 +146,8 @@ def test_what_is_refused(formula, options, cause):
         fl.fit(formula, FRAME, **options).to_sql()
 
 
-def test_an_unknown_dialect():
+def test_what_a_dialect_cannot_do():
+    with pytest.raises(ValueError, match="only in case"):
+        fl.fit("y ~ x + X", FRAME.eval("X = age")).to_sql()
     with pytest.raises(ValueError, match="Unknown dialect"):
         model_number(0).to_sql("postgre")

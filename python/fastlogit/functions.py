@@ -15,13 +15,19 @@ from fastlogit.data.table import require_same_index
 
 
 def sigmoid(z: Any, *, threads: int | None = None, backend: str | None = None) -> Any:
-    """1 / (1 + exp(-z)), elementwise, to a few ulp. float32 stays float32."""
+    """1 / (1 + exp(-z)), elementwise, to a few ulp. float32 stays float32.
+
+    `threads` and `backend` are those of `fit`.
+    """
     engine = choose_engine(backend, threads)
     return _elementwise(engine.module.sigmoid, z, engine.threads)
 
 
 def log_sigmoid(z: Any, *, threads: int | None = None, backend: str | None = None) -> Any:
-    """log(sigmoid(z)), elementwise, to a few ulp even where the sigmoid rounds to 0 or 1."""
+    """log(sigmoid(z)), elementwise, to a few ulp even where the sigmoid rounds to 0 or 1.
+
+    `threads` and `backend` are those of `fit`.
+    """
     engine = choose_engine(backend, threads)
     return _elementwise(engine.module.log_sigmoid, z, engine.threads)
 
@@ -37,6 +43,7 @@ def log_loss(
     backend: str | None = None,
 ) -> float:
     """The mean cross-entropy, from the event's probabilities or from its log-odds.
+    `event`, `weights`, `threads` and `backend` are those of `fit`.
 
     Nothing is clipped: a probability of exactly 0 for what happened gives infinity. `logits` are
     exact at any size.

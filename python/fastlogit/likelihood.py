@@ -21,8 +21,11 @@ class Evaluation(NamedTuple):
 
 
 class Likelihood:
-    """Takes the data arguments of `fit`, and borrows the data without a copy. Coefficients are
-    ordered like `terms` and `Fit.coef`."""
+    """Borrows the data without a copy. Coefficients are ordered like `terms` and `Fit.coef`.
+
+    It takes these arguments of `fit`: intercept, event, weights, trials, offset, missing, context,
+    threads and backend.
+    """
 
     def __init__(
         self, X: Any, y: Any, *, threads: int | None = None, backend: str | None = None, **data: Any

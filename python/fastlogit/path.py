@@ -11,7 +11,7 @@ from fastlogit.common import Array, check_amount, check_count, frozen
 from fastlogit.data.arrays import as_numbers
 from fastlogit.data.dataset import positional
 from fastlogit.data.folds import fold_counts
-from fastlogit.data.options import Options
+from fastlogit.data.options import Options, takes_data
 from fastlogit.fitting.walker import Walker
 from fastlogit.inference.predictor import Placement
 from fastlogit.inference.record import Method
@@ -29,7 +29,11 @@ from fastlogit.warnings import ConvergenceWarning
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Path:
-    """Arrays run over the strengths. The last four fields are None without `cv`."""
+    """Arrays run over the strengths.
+
+    With `cv`, `cv_loss` and `cv_se` are the held-out mean loss and its standard error. `best` is
+    the fit at the lowest loss, and `best_1se` that at the strongest penalty within an error of it.
+    """
 
     terms: tuple[str, ...]
     strengths: Array
@@ -37,13 +41,14 @@ class Path:
     converged: bool
     cv_loss: Array | None = None
     cv_se: Array | None = None
-    best: Fit | None = None  # At the lowest `cv_loss`.
-    best_1se: Fit | None = None  # At the strongest penalty within a standard error of that.
+    best: Fit | None = None
+    best_1se: Fit | None = None
 
     def __repr__(self) -> str:
         return f"<Path: {len(self.strengths)} strengths, {len(self.terms):,} terms>"
 
 
+@takes_data
 def fit_path(
     X: Any = None,
     y: Any = None,
@@ -66,7 +71,8 @@ def fit_path(
 
     `strengths` is a list, or a count to spread from the strength that zeroes every coefficient.
     `cv` is a number of folds (stratified, shuffled by `seed`, clusters kept whole) or pairs of
-    training and test rows. The other arguments are those of `fit`.
+    training and test rows. `standardize`, `penalty_factor`, `bounds`, `tol`, `max_iter`, `threads`,
+    `backend` and `progress` are those of `fit`, but the first is on by default and `tol` is 1e-5.
     """
     if check_amount("l1_ratio", l1_ratio) > 1:
         raise ValueError(f"l1_ratio must be between 0 and 1, not {l1_ratio!r}")

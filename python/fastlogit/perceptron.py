@@ -38,12 +38,14 @@ class Perceptron:
     def converged(self) -> bool:
         return bool(self.history[-1] == 0)
 
-    def decision_function(self, X: Any) -> Array:
-        """Positive on the event's side of the line."""
-        return self._predictor.predict(X, None, probability=False)
+    def decision_function(self, X: Any, *, unseen: str = "raise") -> Array:
+        """Positive on the event's side of the line. `unseen` is that of `Fit.predict_proba`."""
+        return self._predictor.meeting(unseen).predict(X, None, probability=False)
 
-    def predict(self, X: Any) -> Array:
-        return labels(self.decision_function(X) > 0, self.classes)
+    def predict(self, X: Any, *, unseen: str = "raise") -> Array:
+        """The label of each row's side."""
+        sides = self.decision_function(X, unseen=unseen)
+        return labels(sides > 0, self.classes, np.isnan(sides))
 
     def __getstate__(self) -> dict[str, Any]:
         encoding = dump_encoding(self._predictor.encoding)
@@ -81,7 +83,8 @@ def perceptron(
     """Visits the rows one by one, from zero coefficients. On a mistake it adds `learning_rate`
     times the row for an event, and subtracts it otherwise. It stops after an epoch with none.
 
-    Rows are taken in order, or with a `seed` shuffled afresh in each epoch.
+    Rows are taken in order, or with a `seed` shuffled afresh in each epoch, for up to `max_epochs`.
+    `intercept`, `event` and `backend` are those of `fit`.
     """
     rate = check_amount("learning_rate", learning_rate, positive=True)
     max_epochs = check_count("max_epochs", max_epochs, 1)

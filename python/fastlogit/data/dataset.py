@@ -29,7 +29,7 @@ from fastlogit.data.table import Table, is_table, require_same_index
 from fastlogit.data.variables import Evaluated, require_distinct_terms
 
 # Of Batches, a polars LazyFrame, a DuckDB relation and a pyarrow dataset.
-_STREAMS = ("make_iterator", "collect_batches", "to_arrow_reader", "scanner")
+_STREAMS = ("make_iterator", "collect_batches", "to_view", "scanner")
 
 
 class Dataset(NamedTuple):

@@ -224,6 +224,8 @@ def _from_arrow(array: Any, name: str) -> Column:
     if is_a.is_string(kind) or is_a.is_large_string(kind) or is_a.is_string_view(kind):
         encoded = pa.chunked_array(chunks, kind).dictionary_encode().combine_chunks()
         return _coded(name, _indices(encoded), encoded.dictionary.to_pylist())
+    if isinstance(kind, pa.OpaqueType):
+        raise ValueError(f"{name} has the type {kind.type_name!r}. Cast it to numbers or to text")
     if is_a.is_nested(kind):
         raise _nested(name)
     if is_a.is_decimal(kind):

@@ -1,7 +1,8 @@
 """The data options of a fit."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from textwrap import fill
 from typing import Any
 
 from fastlogit.common import check_choice
@@ -101,3 +102,12 @@ class Options:
         return tuple(
             n for n in ("weights", "trials") if not isinstance(getattr(self, n), str | None)
         )
+
+
+def takes_data[F: Callable[..., Any]](function: F) -> F:
+    """Lists in `help` the keywords that its signature gathers under two stars."""
+    names = ", ".join(["formula", "data", *(name for name in Options.__slots__ if name[0] != "_")])
+    function.__doc__ = (
+        f"{function.__doc__}\n\n{fill(f'The data arguments of `fit` are {names}.', 90)}"
+    )
+    return function

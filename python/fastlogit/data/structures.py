@@ -74,6 +74,3 @@ class Members(NamedTuple):
 
     codes: tuple[Array, ...]
     model: str = ""
-
-
-type Structure = Ordered | Sets | Effects | Members

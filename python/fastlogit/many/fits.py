@@ -56,7 +56,7 @@ class Fits:
     _ledgers: tuple[Ledger, ...]
 
     @classmethod
-    def of(
+    def _of(
         cls,
         keys: tuple[Any, ...],
         terms: tuple[str, ...],

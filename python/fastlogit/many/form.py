@@ -185,7 +185,7 @@ class Form:
             request.bounds is not None,
             **fields,
         )
-        return Fits.of(self.keys, self.terms, ledgers, shared, self.notes)
+        return Fits._of(self.keys, self.terms, ledgers, shared, self.notes)
 
     def _fit_alone(self, tile: Any, k: int, ledger: Ledger) -> None:
         job, has_errors = self.job, self.cov not in (None, UNSTATED)

@@ -16,6 +16,7 @@ from fastlogit.data.dataset import Dataset, Reading, is_in_parts, read_dataset
 from fastlogit.data.encoding import Encoding, TableEncoding
 from fastlogit.data.expressions.learning import Lessons
 from fastlogit.data.formulas import Formula
+from fastlogit.data.keys import label_keys
 from fastlogit.data.kinds import Kind
 from fastlogit.data.labels import Classes
 from fastlogit.data.options import Options
@@ -48,7 +49,8 @@ class _Reader:
         except NoRows:
             return if_empty and (if_empty(chunk.rows), np.zeros(3))
         labels = {name: self.kinds[name].conform(own) for name, own in data.labels.items()}
-        signature, kept, data = self._signature(data), data.kept, data._replace(labels=labels)  # type: ignore[arg-type]
+        data = data._replace(labels=labels)  # type: ignore[arg-type]
+        signature, kept = self._signature(data), data.kept
         try:
             for step in self.steps:
                 data = step(data)
@@ -65,7 +67,10 @@ class _Reader:
         values = self.engine.kernel(design, self.scaling).predict(
             np.cos(np.arange(design.size)), None, False
         )[0]
-        for column in data.outcome[:3]:
+        for column in (
+            *data.outcome[:3],
+            *(label_keys(own) / 2.0**64 for own in data.labels.values()),
+        ):
             if column is not None:
                 values += 0.5 * column * (1 + np.abs(values))
         return np.nan_to_num([design.rows, values.sum(), np.abs(values).sum()], posinf=0, neginf=0)

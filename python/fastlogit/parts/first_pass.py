@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.sparse import vstack
 
-from fastlogit.common import Array
+from fastlogit.common import Array, repeated
 from fastlogit.data.arrays import BadRow, NoRows, as_matrix
 from fastlogit.data.columns import Column, Declared, Scattered, common_order
 from fastlogit.data.dataset import Reading
@@ -79,6 +79,7 @@ class _Found(NamedTuple):
     orders: Any = None  # For each column, the ways in which the chunks list its categories.
     requests: dict[str, Request] = {}  # noqa: RUF012 (Of expressions that have yet to learn.)
     learned_again: bool = False
+    widths: frozenset[tuple[str, int]] = frozenset()  # Of the floats that make factors.
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,11 @@ class FirstPass:
             first = replace(self, options=replace(self.options, _lessons=lessons))
         if found is None or not found.spread:
             raise ValueError("X has no rows, or no complete ones with weight")
+        for name in repeated(name for name, _ in found.widths):
+            raise ValueError(
+                f"{name} has floats of one width in some parts and of another in others, so its "
+                "levels would not match. State its type to whatever reads them"
+            )
         sample = _joined(found.spread, found.carriers)
         for key, orders in found.orders.items():
             column: Any = sample.columns[key]
@@ -142,9 +148,25 @@ class FirstPass:
             origins = np.column_stack([np.tile(chunk.place, (len(rows), 1)), rows])
             return whole.take(rows)._replace(origins=origins)
 
+        sources = (
+            name for item in reading.variables if item.is_factor for name in item.variable.sources
+        )
+        columns = [whole.columns[True, name] for name in sources if not self.known]
+        widths = frozenset(
+            (c.name, c.values.itemsize)
+            for c in columns
+            if c.values.dtype.kind == "f" and (c.values % 1 > 0).any()
+        )
         spread = taken(used[_thinned(len(used), stride, len(used))])
         return _Found(
-            counts, spread, stride, taken(used[carriers]), orders, {}, selection.learned_again
+            counts,
+            spread,
+            stride,
+            taken(used[carriers]),
+            orders,
+            {},
+            selection.learned_again,
+            widths,
         )
 
     def _merge(self, left: _Found, right: _Found) -> _Found:
@@ -171,7 +193,16 @@ class FirstPass:
             key: left.orders.get(key, set()) | right.orders.get(key, set())
             for key in left.orders | right.orders
         }
-        return _Found(counts, _joined(*thinned), stride, carriers, orders, requests, again)
+        return _Found(
+            counts,
+            _joined(*thinned),
+            stride,
+            carriers,
+            orders,
+            requests,
+            again,
+            left.widths | right.widths,
+        )
 
     def _carriers(self, reading: Reading) -> Array:
         rows = _with_labels(reading, MOST_TERMS if self.options.ordinal else MOST_CLASSES)

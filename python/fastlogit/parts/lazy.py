@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 lazy import polars as pl
+lazy import pyarrow as pa
 
 from fastlogit.common import listing, repeated
 from fastlogit.data.table import Table
@@ -37,9 +38,18 @@ def opened(source: Any) -> tuple[list[str], Callable[[list[str]], Iterable[Any]]
 
         def read(needed: list[str]) -> Any:
             quoted = ('"' + name.replace('"', '""') + '"' for name in needed)
-            return source.project(", ".join(quoted)).to_arrow_reader(_ROWS)
+            reader = source.project(", ".join(quoted)).to_arrow_reader(_ROWS)
+            schema = pa.schema(map(_ordered, reader.schema))
+            return reader if schema == reader.schema else reader.cast(schema)
 
         return source.columns, read
     # pyarrow would otherwise read far ahead, and hold it all in memory.
     ahead = {"batch_size": _ROWS, "batch_readahead": 2, "fragment_readahead": 1}
     return source.schema.names, lambda needed: source.to_batches(needed, **ahead)
+
+
+def _ordered(field: Any) -> Any:
+    """An ENUM has an order, which DuckDB does not tell Arrow."""
+    if not pa.types.is_dictionary(kind := field.type):
+        return field
+    return field.with_type(pa.dictionary(kind.index_type, kind.value_type, ordered=True))

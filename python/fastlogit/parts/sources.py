@@ -83,6 +83,7 @@ class Batches:
         self._make_iterator = make_iterator
 
     def make_iterator(self) -> Iterable[Any]:
+        """The rows, for one pass."""
         return self._make_iterator()
 
 
@@ -204,7 +205,7 @@ def map_rows(
     )
 
     def on_chunk(chunk: Chunk) -> Any:
-        return compute(chunk.X, chunk.beside.get("offset"))
+        return compute(chunk.X, chunk.beside.get("offset")).astype(dtype, copy=False)
 
     if isinstance(source, BatchSource):
         return np.concatenate([np.empty((0, *tail), dtype), *source.each(on_chunk)])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlogit.common import listing
+from fastlogit.data.options import takes_data
 from fastlogit.inference.margins import Margins
 from fastlogit.inference.normal import critical_value
 from fastlogit.inference.revisit import read_again
@@ -65,6 +66,7 @@ def coefficients(
     return ax
 
 
+@takes_data
 def effect(
     model: Fit,
     data: Any,

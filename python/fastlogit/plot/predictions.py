@@ -7,6 +7,7 @@ import numpy as np
 
 from fastlogit.common import check_count, listing
 from fastlogit.data.arrays import either
+from fastlogit.data.options import takes_data
 from fastlogit.inference.normal import critical_value
 from fastlogit.inference.revisit import read_again
 from fastlogit.inference.score import by_threshold, scored
@@ -53,6 +54,7 @@ def calibration(
     return ax
 
 
+@takes_data
 def roc(models: Any, X: Any, y: Any = None, *, ax: Any = None, **data: Any) -> Any:
     """The share of events found against that of non-events mistaken for them, at every threshold,
     with the area under the curve. It takes the data arguments of `fit`."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastlogit.common import Array, check_amount
 from fastlogit.data.dataset import is_in_parts
+from fastlogit.data.options import takes_data
 from fastlogit.data.unseen import CHOICES
 from fastlogit.inference import anova, revisit, wald
 from fastlogit.inference.contrast import contrast
@@ -30,7 +31,7 @@ class Fit(Model):
     """A fitted logistic regression: immutable, small and free of the training rows."""
 
     def conf_int(self, level: float = 0.95) -> Array:
-        """Wald intervals, terms by 2."""
+        """Wald intervals at this confidence `level`, terms by 2."""
         columns = wald_columns(self.coef, self.std_err, level, self.df)
         return np.stack([columns["ci_low"], columns["ci_high"]], axis=-1)
 
@@ -39,18 +40,21 @@ class Fit(Model):
         contrast matrix L, that `L @ coef` is."""
         return wald.wald_test(self, self._finite_root(), terms)
 
+    @takes_data
     def profile_conf_int(
         self, X: Any = None, y: Any = None, *, level: float = 0.95, **data: Any
     ) -> Array:
-        """Profile-likelihood intervals, terms by 2, from the data arguments of the fit."""
+        """Profile-likelihood intervals at this `level`, terms by 2, from the fit's own data."""
         self._require_binary("profile_conf_int")
         return revisit.profile_conf_int(self, X, y, level, data)
 
     def contrast(self, spec: Any, *, level: float = 0.95) -> Any:
         """A data frame of linear combinations of the coefficients, from text such as
-        "smoke + 10 * age", a list of such texts, or a matrix with a column for each coefficient."""
+        "smoke + 10 * age", a list of such texts, or a matrix with a column for each coefficient.
+        `level` is that of the intervals."""
         return contrast(self, spec, level)
 
+    @takes_data
     def anova(self, X: Any = None, y: Any = None, **data: Any) -> Any:
         """A data frame with a test of each formula term, without the interactions that contain it.
         With the data arguments of the fit they are likelihood-ratio tests, and otherwise Wald's."""
@@ -62,6 +66,7 @@ class Fit(Model):
         rows = revisit.read_again(self, X, y, data, needs_response=True)
         return anova.lr_anova(self, *revisit.refitted(self, rows, "likelihood-ratio tests"))
 
+    @takes_data
     def margins(
         self,
         X: Any = None,
@@ -75,12 +80,14 @@ class Fit(Model):
         """A data frame of the probability, averaged over the rows of these data arguments.
 
         `at={"age": [30, 50]}` sets columns in all the rows, with a line for each combination.
-        `by` averages within the groups of a column, a list of them, or an array.
+        `by` averages within the groups of a column, a list of them, or an array. `level` is that of
+        the intervals.
         """
         return Margins(
             self, revisit.read_again(self, X, y, data, False, by), at, level
         ).of_predictions()
 
+    @takes_data
     def marginal_effects(
         self,
         X: Any = None,
@@ -96,13 +103,14 @@ class Fit(Model):
         """A data frame of each source column's effect on the probability, averaged over the rows of
         these data arguments: a slope, or the change from 0 to 1 or from a factor's reference.
 
-        `variables` lists some of the columns, or maps them to two values to compare. `at` and `by`
-        are those of `margins`. `scale="ratio"` turns changes into adjusted risk ratios.
+        `variables` lists some of the columns, or maps them to two values to compare. `at`, `by` and
+        `level` are those of `margins`. `scale="ratio"` turns changes into adjusted risk ratios.
         """
         return Margins(self, revisit.read_again(self, X, y, data, False, by), at, level).of_effects(
             variables, scale
         )
 
+    @takes_data
     def diagnostics(self, X: Any = None, y: Any = None, **data: Any) -> Any:
         """A data frame of each row's probability, residuals, leverage and Cook's distance, from the
         data arguments of the fit."""
@@ -113,11 +121,13 @@ class Fit(Model):
         index = getattr(next(given, None), "index", None)
         return diagnostics(self, revisit.read_again(self, X, y, data, needs_response=True), index)
 
+    @takes_data
     def score(self, X: Any = None, y: Any = None, **data: Any) -> dict[str, float]:
         """How well it predicts the rows of these data arguments: `auc`, `log_loss`, `brier`,
         `calibration_intercept`, `calibration_slope` and `mcfadden_r2`."""
         return score(self, revisit.read_again(self, X, y, data, needs_response=True))
 
+    @takes_data
     def design_matrix(self, X: Any = None, y: Any = None, **data: Any) -> Any:
         """The columns that `coef` multiplies, but for any thresholds: a pandas frame for a model of
         named columns, and otherwise an array or a sparse matrix, as X is."""
@@ -212,7 +222,8 @@ class Fit(Model):
     def predict_interval(
         self, X: Any, level: float = 0.95, offset: Any = None, *, unseen: str = "raise"
     ) -> Array:
-        """Rows by 2: a Wald interval on the log-odds, as probabilities."""
+        """Rows by 2: a Wald interval on the log-odds at this `level`, as probabilities. `offset`
+        and `unseen` are those of `predict_proba`."""
         self._require_binary("predict_interval")
         root, z = self._finite_root(), critical_value(level, self.df)
         compute = partial(
@@ -246,7 +257,8 @@ class Fit(Model):
         return Summary.of(self)
 
     def table(self, odds_ratios: bool = False, level: float = 0.95) -> Any:
-        """The coefficients and their inference as a pandas data frame, indexed by term."""
+        """The coefficients and their inference as a pandas data frame, indexed by term. It has
+        intervals at this `level`, and with `odds_ratios` their exponentials and the estimates'."""
         return table(self, odds_ratios, level)
 
     def to_dict(self) -> dict[str, Any]:

@@ -18,14 +18,15 @@ class Dialect:
         if not (isinstance(name, str) and name):
             raise ValueError(f"dialect must be a name such as 'duckdb' or 'postgres', not {name!r}")
         self.name = "postgres" if name.lower() == "postgresql" else name.lower()
-        self._sqlglot.Dialect.get_or_raise(self.name)
+        naming = self._sqlglot.Dialect.get_or_raise(self.name).normalization_strategy
+        self.ignores_case = "INSENSITIVE" in naming.name  # In quoted names too.
         self._templates: dict[str, str] = {}
 
     def fill(self, template: str, *operands: str, as_written: bool = False) -> str:
         """The operands take the places of _a, _b and _c, and are not themselves searched."""
         if template not in self._templates:
             self._templates[template] = self._sqlglot.transpile(
-                template,
+                template if self.name == "duckdb" else template.replace("TRY_CAST", "CAST"),
                 read=self.name if as_written else None,
                 write=self.name,
                 unsupported_level=self._sqlglot.ErrorLevel.RAISE,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlogit.common import Array, listing
+from fastlogit.common import Array, listing, repeated
 from fastlogit.data.encoding import TableEncoding, Variable
 from fastlogit.data.expressions.bases import Basis
 from fastlogit.data.expressions.opaque import Opaque
@@ -60,6 +60,10 @@ class _Query:
             raise ValueError(
                 f"these terms run Python code, which has no form in SQL: {listing(code)}. Make "
                 "each a column of the data"
+            )
+        if dialect.ignores_case and (alike := repeated(map(str.lower, encoding.sources))):
+            raise ValueError(
+                f"{dialect.name} cannot tell apart names that differ only in case: {listing(alike)}"
             )
         self._encoding, self._width = encoding, len(encoding.terms)
         self._values = Values(dialect, set(encoding.sources) - set(encoding.required))

@@ -13,6 +13,11 @@ from fastlogit.serving.pieces import Piecewise
 
 _TESTS = {"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _AS_NUMBER = "CAST(CAST({} AS INT) AS DOUBLE)"
+# A column that held booleans may now hold numbers, and only a cast to text takes both everywhere.
+_BOOLEAN = (
+    "CASE CAST(_a AS TEXT) WHEN 'true' THEN 1 WHEN 'false' THEN 0 "
+    "ELSE TRY_CAST(CAST(_a AS TEXT) AS DOUBLE) END"
+)
 # Engines raise an error where NumPy gives NaN, and some do so for an underflow.
 _LOG = "LN(CASE WHEN _a > 0 THEN _a END)"
 _EXP = "CASE WHEN _a < -300 THEN 0 WHEN _a > 300 THEN EXP(3e2) ELSE EXP(_a) END"
@@ -122,7 +127,9 @@ class Values:
             return self._fill("TRIM(_a) <> ''", value.sql)
         if value.type[0] == "M":
             return f"{value.sql} IS NOT NULL"
-        finite = f"ABS({value.sql}) < 1e308"
+        finite = (
+            f"{value.sql} BETWEEN 0 AND 1" if value.type == "b1" else f"ABS({value.sql}) < 1e308"
+        )
         if self._dialect.name == "sqlite":  # Any text would count as zero.
             return f"{finite} AND CAST({value.column} AS NUMERIC) = {value.column}"
         return finite
@@ -139,8 +146,17 @@ class Values:
             ]
         if value.column and any(type(own) is int and abs(own) >= 2**53 for own in constants):
             return value.column, list(map(str, constants))
-        if value.type not in NARROW:
-            return value.sql, list(map(number, constants))
+        if value.type not in NARROW:  # The table may hold as float32 what the fit saw wider.
+            wide = [
+                own for own in constants if value.column and type(own) is float and abs(own) < 1e38
+            ]
+            pairs = ((float(np.float32(own)), own) for own in wide)
+            near = (
+                (f"{value.sql} = {number(a)}", number(b))
+                for a, b in pairs
+                if a != b and a not in constants
+            )
+            return case(near, value.sql), list(map(number, constants))
         # Whatever rounds to a constant in the column's precision equals it.
         narrow = np.array(constants, value.type)
         low, high = (
@@ -148,11 +164,11 @@ class Values:
             for side in (-math.inf, math.inf)
         )
         literals = list(map(number, narrow.tolist()))
-        near = (
+        tests = (
             f"{value.sql} BETWEEN {number(a)} AND {number(b)}"
             for a, b in zip(low, high, strict=True)
         )
-        return case(zip(near, literals, strict=True), value.sql), literals
+        return case(zip(tests, literals, strict=True), value.sql), literals
 
     def _column(self, source: Source) -> Value:
         name, kind = self._dialect.column(source.name), source.kind.type if source.kind else "f8"
@@ -161,9 +177,7 @@ class Values:
         if kind[0] == "M":
             zoned = bool(source.kind and source.kind.zone)
             return Value(self._time(name, zoned), kind, name, zoned)
-        template = {TEXT: "CAST(_a AS TEXT)", "b1": _AS_NUMBER.format("_a")}.get(
-            kind, "CAST(_a AS DOUBLE)"
-        )
+        template = {TEXT: "CAST(_a AS TEXT)", "b1": _BOOLEAN}.get(kind, "TRY_CAST(_a AS DOUBLE)")
         return Value(self._fill(template, name)[1:-1], kind, name)
 
     def _time(self, sql: str, zoned: bool) -> str:
