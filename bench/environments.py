@@ -19,7 +19,7 @@ REQUIREMENTS = {
     "polars_statistics": ["polars-statistics"],
     "xlogit": ["xlogit"],
     "fereg": ["fereg"],
-    "marginaleffects": ["marginaleffects", "statsmodels", "pandas", "pyarrow"],
+    "marginaleffects": ["marginaleffects", "statsmodels", "pandas", "pyarrow", "polars<2"],
 }
 OLDER_PYTHONS = ("python3.14", "python3.13", "python3.12", "python3.11")
 

@@ -99,7 +99,7 @@ def test_unseen_sets_effects_and_groups():
     with pytest.raises(ValueError, match="does not know: 'new'"):
         model.predict_proba(new, unseen="reference")
     line = fl.perceptron(FRAME[["x", "city"]], FRAME.city == "Lima")
-    assert np.isnan(line.predict(new, unseen="nan")).tolist() == [True, False, False, False]
+    assert pd.isna(line.predict(new, unseen="nan")).tolist() == [True, False, False, False]
     assert missing(fl.fit_many("y ~ x", FRAME, by="city")) == [True, False, False, False]
 
 

@@ -24,7 +24,7 @@ def survey(rows: int) -> tuple[dict[str, Any]]:
     y = rng.random(rows) < expit(X @ np.linspace(0.8, -0.6, 8))
     unit = rng.permutation(rows) % max(rows // 500, 40)
     design = {"w": rng.uniform(1, 5, rows), "unit": unit, "stratum": unit // 4}
-    return (dict(zip(TERMS, X.T.copy(), strict=True)) | {"y": y * 1.0} | design,)
+    return (dict(zip(TERMS, X.T.copy(), strict=True)) | {"y": y * 1} | design,)
 
 
 def ours(method: Callable[[Any, Any], Any], columns: dict[str, Any]) -> Call:
@@ -47,7 +47,7 @@ def fitted(name: str, columns: dict[str, Any]) -> tuple[Any, Any]:
 
 def statsmodels_effects(columns: dict[str, Any]) -> Call:
     result = fitted("logit", columns)[0]
-    return lambda _: result.get_margeff(dummy=True).margeff_se
+    return lambda _: result.get_margeff(dummy=True).summary_frame()["Std. Err."].to_numpy()
 
 
 def marginaleffects(columns: dict[str, Any]) -> Call:

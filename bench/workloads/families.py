@@ -56,14 +56,17 @@ def clogit(X: Any, y: Any, sets: Any) -> Call:
 
 
 def xlogit(X: Any, y: Any, sets: Any) -> Call:
+    """Its BFGS needs standardised columns. Making them is timed."""
     from xlogit import MultinomialLogit
 
     names, alternatives = list(named(X)[0]), np.arange(len(y)) % np.count_nonzero(sets == 0)
 
     def call(tol: float) -> Any:
         model, limits = MultinomialLogit(), {"ftol": tol, "gtol": tol}
-        model.fit(X, y, names, alternatives, sets, verbose=0, tol_opts=limits)
-        return model.coeff_
+        model.fit(
+            X / (scale := X.std(axis=0)), y, names, alternatives, sets, verbose=0, tol_opts=limits
+        )
+        return model.coeff_ / scale
 
     return call
 

@@ -116,6 +116,10 @@ inline py::tuple class_predictions(const Kernel& kernel, const Vector& coef, boo
   return py::make_tuple(out, finite);
 }
 
+inline Vector sums_by_term(const Kernel& kernel, py::handle values) {
+  return kernel.run([v = column(values)](Sweep& sweep) { return transposed(sweep, v); });
+}
+
 inline Vector product(const Kernel& kernel, py::handle curvature, const Vector& v) {
   return kernel.run(
       [&, weights = column(curvature)](Sweep& sweep) { return gram_product(sweep, weights, v); });
@@ -172,6 +176,7 @@ inline void define_kernel(py::module_& module) {
       .def("within", within)
       .def("predict", predictions)
       .def("predict_classes", class_predictions)
+      .def("transposed", sums_by_term)
       .def("hessian_product", product)
       .def("softmax_product", class_product)
       .def("moments", column_moments)

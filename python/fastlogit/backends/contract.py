@@ -39,6 +39,9 @@ class Kernel(Protocol):
     def predict_classes(self, coef: Array, probability: bool) -> tuple[Array, bool]:
         """The same, rows by classes, from one block of coefficients a class."""
 
+    def transposed(self, values: Array) -> Array:
+        """X' v"""
+
     def hessian_product(self, curvature: Array, v: Array) -> Array:
         """X' diag(curvature) X v"""
 

@@ -63,6 +63,9 @@ class Recoded:
     def predict_classes(self, coef: Array, probability: bool) -> tuple[Array, bool]:
         return self._dummies.predict_classes(self._map(coef) @ coef, probability)
 
+    def transposed(self, values: Array) -> Array:
+        return np.asarray(self._T.T @ self._dummies.transposed(values))
+
     def hessian_product(self, curvature: Array, v: Array) -> Array:
         return np.asarray(self._T.T @ self._dummies.hessian_product(curvature, self._T @ v))
 

@@ -67,7 +67,7 @@ def bias_corrected(
             variances[family.effects.sizes[0] :] = 0
     skew = curvature * (1 - 2 * p) * family.effects.product(variances) / 2
     root = inverse_root(optimum.hessian(), basis.held)
-    shift = root @ (white := family.left_of_terms(part, curvature).transposed(skew) @ root)
+    shift = root @ (white := family.left_of_terms(part, curvature).kernel.transposed(skew) @ root)
     terms = coef[: len(root)]
     is_large = white @ white > terms @ optimum.hessian() @ terms / 4
     terms += shift

@@ -93,6 +93,9 @@ class Averager:
         predictor, count = self.fit._predictor, data.design.rows
         (encoding, table), members = as_table(self.fit, data), members_of(predictor, data)
         length = max(_SCORES_AT_ONCE // int(np.prod(predictor.outcomes)), 4 * self.count, 1024)
+        # glibc keeps twice the largest block that it has freed. Without this one, which is never
+        # touched, it may return each block's arrays to the system, and that triples the time.
+        np.empty(2**24 * (count > length), np.uint8)
         for first in range(0, count, length):
             span, is_whole = slice(first, first + length), count <= length
             rows = Rows(

@@ -296,7 +296,7 @@ class Scene:
         """X' v, groups by terms."""
         groups = self.rows.groups
         sums = (
-            part.transposed(values)[:, None]
+            part.kernel.transposed(values)[:, None]
             if groups is None
             else part.kernel.group_sums(values, groups, self._groups)
         )

@@ -11,13 +11,14 @@ from fastlogit.common import Array, optional
 from fastlogit.data.dataset import Dataset
 from fastlogit.data.outcome import totals
 from fastlogit.inference.blind_spots import FULL_LEVERAGE
+from fastlogit.inference.estimates import names_index
 from fastlogit.inference.model import Model
 from fastlogit.inference.revisit import refitted, require_same_rows
 from fastlogit.model.evaluator import Part
 from fastlogit.parts.chunks import Rows
 from fastlogit.solvers.cholesky import inverse_root
 
-_COLUMNS = ["probability", "pearson", "deviance", "leverage", "cooks_distance"]
+_COLUMNS = ("probability", "pearson", "deviance", "leverage", "cooks_distance")
 _ROWS_AT_ONCE = 2**15
 
 
@@ -41,7 +42,9 @@ def diagnostics(fit: Model, rows: Rows, index: Any) -> Any:
     lines = pieces[0] if len(pieces) == 1 else np.hstack(pieces)
     if unit != 1:  # Sampling weights count with a mean of 1, as in R's svyglm.
         lines[[1, 2, 4]] /= np.array([[unit**0.5], [unit**0.5], [unit]])
-    return optional("pandas", "formula").DataFrame(lines.T, index, _COLUMNS, copy=False)
+    return optional("pandas", "formula").DataFrame(
+        lines.T, index, names_index(_COLUMNS), copy=False
+    )
 
 
 def _lines(fit: Model, root: Array, data: Dataset) -> tuple[list[Array], float]:

@@ -1,6 +1,7 @@
 """Tables of estimates, as pandas frames."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,18 @@ def estimates(
             name: np.exp(own) for name, own in columns.items() if name.startswith(("effect", "ci_"))
         }
     return optional("pandas", "formula").DataFrame(
-        np.array(list(columns.values())).T, index, list(columns), copy=False
+        np.array(list(columns.values())).T, index, names_index(tuple(columns)), copy=False
     )
+
+
+def names_index(names: tuple[Any, ...], name: str | None = None) -> Any:
+    """pandas takes as long to make an index of text as a small table takes to compute."""
+    return (_index if len(names) <= 100 else _index.__wrapped__)(names).rename(name)
+
+
+@lru_cache(64)
+def _index(names: tuple[Any, ...]) -> Any:
+    return optional("pandas", "formula").Index(list(names))
 
 
 def labelled(axes: list[tuple[Any, Any]]) -> Any:
@@ -35,7 +46,12 @@ def labelled(axes: list[tuple[Any, Any]]) -> Any:
     as labels, and makes several levels."""
     pandas = optional("pandas", "formula")
     if len(axes) < 2 and not (axes and isinstance(axes[0][0], tuple)):
-        return pandas.Index(list(axes[0][1]), name=axes[0][0]) if axes else pandas.Index(["all"])
+        name, labels = axes[0] if axes else (None, ["all"])
+        return (
+            names_index(tuple(labels), name)
+            if name in (None, "variable")
+            else pandas.Index(list(labels), name=name)
+        )
     names: list[Any] = []
     sizes, columns = [len(labels) for _, labels in axes], []
     for k, (name, labels) in enumerate(axes):

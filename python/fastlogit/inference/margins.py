@@ -179,7 +179,7 @@ class Margins:
     def _errors_of(self, line: _Line) -> Array:
         if not self._errors:
             return line.value * np.nan
-        errors = np.sqrt(np.square(line.gradient @ self._root).sum(axis=-1))
+        errors = np.sqrt(np.vecdot(spread := line.gradient @ self._root, spread))
         fit = self._fit
         if fixed := {*fit._covariance.blind, *(() if line.terms is None else fit.at_bound)}:  # type: ignore[union-attr]
             fixed = fixed if line.terms is None else fixed.intersection(line.terms)
@@ -188,7 +188,7 @@ class Margins:
                     axis=-1
                 )
             ] = np.nan
-        return np.where(np.reshape(line.unsure, (-1, 1)), np.nan, errors)
+        return np.where(line.unsure[:, None], np.nan, errors) if fit.separated else errors
 
     def _why(self, line: _Line) -> Array:
         no_error = np.where(line.unsure, _SEPARATED, _FIXED if self._errors else _ABSORBED)

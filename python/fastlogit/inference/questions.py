@@ -104,12 +104,8 @@ class Questions:
     def _of_column(self, name: str) -> Iterator[Question]:
         encoding, terms = self._encoding, self._terms(name)
         variables = encoding.variables_of(name)
-        source = next(
-            n
-            for v in variables
-            for n in nodes(v.expression)
-            if isinstance(n, Source) and n.name == name
-        )
+        tree = nodes(variables[0].expression)
+        source = next(node for node in tree if isinstance(node, Source) and node.name == name)
         column, question = source.read(self._table), Question(name, name, terms)
         kind = source.kind or Kind.of(column)
         is_plain = terms == [name] and self._offset != name and name not in self._separated
@@ -146,9 +142,10 @@ class Questions:
 
     def _levels(self, name: str, column: Any, kind: Kind) -> list[Any]:
         """Those of a column that is not a quantity, with the reference first."""
-        for k, variable in enumerate(self._encoding.variables):
-            if variable.is_column and variable.sources == (name,) and (levels := variable.levels):
-                first = self._encoding.reference(k)
+        for variable in self._encoding.variables_of(name):
+            if (levels := variable.levels) and variable.is_column:
+                names = [own.name for own in self._encoding.variables]
+                first = self._encoding.reference(names.index(variable.name))
                 return [levels[first], *levels[:first], *levels[first + 1 :]]
         if isinstance(column, Column) and column.levels is not None:
             return as_levels(column.take(column.values >= 0)).sorted_levels()

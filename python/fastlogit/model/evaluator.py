@@ -207,11 +207,6 @@ class Part:
         """The same, as SciPy's."""
         return hstack([csr_array(self.dense().matrix()), self.design.sparse_part()], "csr")
 
-    def transposed(self, values: Array) -> Array:
-        """X' v: at zero log-odds a non-event's residual is a half."""
-        outcome = Outcome(np.broadcast_to(False, len(values)), values)
-        return 2 * self.kernel.evaluate(outcome, np.zeros(self.design.size), False)[1]
-
     def gram(self, weights: Array | None) -> Array:
         """X' diag(weights) X: at zero log-odds every row's curvature is a quarter."""
         outcome = Outcome(self.outcome.y, weights)

@@ -67,13 +67,19 @@ class _Reader:
         values = self.engine.kernel(design, self.scaling).predict(
             np.cos(np.arange(design.size)), None, False
         )[0]
-        for column in (
-            *data.outcome[:3],
-            *(label_keys(own) / 2.0**64 for own in data.labels.values()),
-        ):
-            if column is not None:
-                values += 0.5 * column * (1 + np.abs(values))
-        return np.nan_to_num([design.rows, values.sum(), np.abs(values).sum()], posinf=0, neginf=0)
+        # Each sum ties a column to the predictors of its own row. einsum wakes no BLAS threads.
+        beside = *data.outcome[:3], *(label_keys(own) / 2.0**64 for own in data.labels.values())
+        sums, sizes = values.sum(), np.abs(values, out=values)
+        sizes += 1
+        found = [design.rows, sums, sizes.sum()]
+        for column in (own for own in beside if own is not None):
+            found[1] += (tied := np.einsum("i,i", sizes, column, dtype=float))
+            found[2] += (
+                tied
+                if column.dtype == bool
+                else np.einsum("i,i", sizes, np.abs(column), dtype=float)
+            )
+        return np.nan_to_num(found, posinf=0, neginf=0)
 
 
 @dataclass(frozen=True)

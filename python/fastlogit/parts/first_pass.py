@@ -5,7 +5,7 @@ Reading that sample like any data set then gives the classes and the encoding of
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,7 +73,7 @@ class Counts(NamedTuple):
 
 class _Found(NamedTuple):
     counts: Counts
-    spread: Any = None  # A sample of one row in `stride`.
+    spread: tuple[Sample, ...] = ()  # One row in `stride`, in pieces that are joined last.
     stride: int = 1
     carriers: Any = None  # A sample with a row for each label and level.
     orders: Any = None  # For each column, the ways in which the chunks list its categories.
@@ -88,6 +88,8 @@ class FirstPass:
     options: Options
     known: Encoding | None  # Of a fitted model, for which the rows are read again.
     shares: int  # How many chunks share the sample out, if that is known.
+    # The stride so far, so that a later chunk does not copy rows only to have them thinned out.
+    _stride: list[int] = field(default_factory=lambda: [1], init=False)
 
     def run(self, source: Source) -> tuple[Sample, Counts, Options]:
         """The options come back with what the formula has learned, in passes before this one."""
@@ -108,7 +110,7 @@ class FirstPass:
                 f"{name} has floats of one width in some parts and of another in others, so its "
                 "levels would not match. State its type to whatever reads them"
             )
-        sample = _joined(found.spread, found.carriers)
+        sample = _joined(*found.spread, found.carriers)
         for key, orders in found.orders.items():
             column: Any = sample.columns[key]
             if column.levels is not None:
@@ -135,7 +137,7 @@ class FirstPass:
         used = np.arange(selection.given) if selection.kept is None else selection.kept
         if not len(carriers := self._carriers(reading)):
             return _Found(counts)
-        stride = 1
+        stride = self._stride[0]
         while len(used) * self.shares > stride * _room(whole):
             stride *= 2
         orders = {
@@ -157,10 +159,10 @@ class FirstPass:
             for c in columns
             if c.values.dtype.kind == "f" and (c.values % 1 > 0).any()
         )
-        spread = taken(used[_thinned(len(used), stride, len(used))])
+        spread = taken(used[_thinned(len(used), stride, chunk.place.number)])
         return _Found(
             counts,
-            spread,
+            (spread,),
             stride,
             taken(used[carriers]),
             orders,
@@ -178,14 +180,17 @@ class FirstPass:
         if not (left.spread and right.spread):
             found = left if left.spread else right
             return found._replace(counts=counts, requests=requests, learned_again=again)
-        if left.spread.rows + right.spread.rows > 1.5 * _room(left.spread):
+        if sum(own.rows for own in left.spread + right.spread) > 1.5 * _room(left.spread[0]):
             stride *= 2
-        thinned = [
-            side.spread
-            if side.stride == stride
-            else side.spread.take(_thinned(side.spread.rows, stride // side.stride, counts.used))
-            for side in (left, right)
-        ]
+        if self.shares == 1:  # Chunks come one after another, so this cannot vary between runs.
+            self._stride[0] = stride
+        spread: tuple[Sample, ...] = ()
+        for side in left, right:
+            if side.stride < stride or len(side.spread) > 64:
+                whole = _joined(*side.spread)
+                spread += (whole.take(_thinned(whole.rows, stride // side.stride, counts.used)),)
+            else:
+                spread += side.spread
         carriers = _joined(left.carriers, right.carriers)
         with carriers.locating():
             carriers = carriers.take(self._carriers(self._read(carriers.chunk())))
@@ -195,7 +200,7 @@ class FirstPass:
         }
         return _Found(
             counts,
-            _joined(*thinned),
+            spread,
             stride,
             carriers,
             orders,
@@ -293,7 +298,11 @@ def _thinned(rows: int, stride: int, seed: int) -> Array:
     )
 
 
-def _joined(left: Sample, right: Sample) -> Sample:
+def _joined(*samples: Sample) -> Sample:
+    """In halves, so that no row is copied many times."""
+    if len(samples) == 1:
+        return samples[0]
+    left, right = _joined(*samples[: len(samples) // 2]), _joined(*samples[len(samples) // 2 :])
     X = left.X
     if isinstance(X, list) != isinstance(right.X, list):
         raise ValueError("some parts are data frames, and others are not")

@@ -1,10 +1,13 @@
 """Queries and folders of files, read through their own libraries' streams of Arrow batches."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
+lazy from concurrent.futures import ThreadPoolExecutor
 
 lazy import polars as pl
 lazy import pyarrow as pa
+lazy import pyarrow.dataset as ds
 
 from fastlogit.common import listing, repeated
 from fastlogit.data.table import Table
@@ -24,7 +27,7 @@ def tables_of(source: Any, needs: Needs) -> Callable[[], Iterator[Table]]:
     needed = names if needed is None else list(dict.fromkeys(needed)) or names[:1]
     for name in needed:
         schema.require(name)
-    return lambda: (Table.of(batch).among(names) for batch in read(needed))
+    return lambda: (Table.of(batch).among(names) for batch in _one_ahead(iter(read(needed))))
 
 
 def opened(source: Any) -> tuple[list[str], Callable[[list[str]], Iterable[Any]]]:
@@ -43,9 +46,20 @@ def opened(source: Any) -> tuple[list[str], Callable[[list[str]], Iterable[Any]]
             return reader if schema == reader.schema else reader.cast(schema)
 
         return source.columns, read
-    # pyarrow would otherwise read far ahead, and hold it all in memory.
-    ahead = {"batch_size": _ROWS, "batch_readahead": 2, "fragment_readahead": 1}
-    return source.schema.names, lambda needed: source.to_batches(needed, **ahead)
+    # With its threads or its buffer, pyarrow would read far ahead and hold it all in memory.
+    options = {"batch_size": _ROWS, "batch_readahead": 1, "fragment_readahead": 1}
+    if isinstance(getattr(source, "format", None), ds.ParquetFileFormat):
+        options["fragment_scan_options"] = ds.ParquetFragmentScanOptions(pre_buffer=False)
+    return source.schema.names, partial(source.to_batches, use_threads=False, **options)
+
+
+def _one_ahead(batches: Iterator[Any]) -> Iterator[Any]:
+    """The next batch is read while this one is in use."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
 
 
 def _ordered(field: Any) -> Any:

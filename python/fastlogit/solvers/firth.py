@@ -94,7 +94,7 @@ def _prior_sums(
     worth_it = hessian and leverage.max(initial=0) > 0.05
     p -= 0.5
     p *= leverage
-    return (part.transposed(p), part.gram(variance * leverage) if worth_it else 0.0), vaguest
+    return (part.kernel.transposed(p), part.gram(variance * leverage) if worth_it else 0.0), vaguest
 
 
 class _Corrected(Exact):

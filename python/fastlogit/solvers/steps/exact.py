@@ -68,8 +68,7 @@ class Exact(Step):
     def advance(self, point: Point, proposal: Proposal, stretch: bool) -> Point | None:
         """Moving a row's log-odds by u changes its curvature by a factor of at most exp(u)."""
         objective = self.objective
-        known = objective.rows.known
-        if known and point.coef is known.start and not (stretch or objective.penalty.has_kinks):
+        if objective.rows.known and not (stretch or objective.penalty.has_kinks):
             proposal = proposal._replace(step=self._bent(point, proposal.step))
         if stretch or objective.settings.want_hessian or objective.move_bound(proposal.step) > 0.01:
             return super().advance(point, proposal, stretch)
