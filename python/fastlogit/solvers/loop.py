@@ -64,7 +64,7 @@ def descend(objective: Objective, steps: Sequence[Step], point: Point, run: Run)
             move = (
                 0
                 if proposal.settled
-                else objective.largest_move(point.coef, proposal.step, final_move)
+                else objective.largest_move(point.coef, proposal.step, max(final_move, SLIGHT_MOVE))
             )
             if small and (move <= final_move or last_move <= move < SLIGHT_MOVE):
                 stop = Stop.CONVERGED if proposal.regular else Stop.FLAT
