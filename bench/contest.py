@@ -64,7 +64,7 @@ def race(
 ) -> Iterator[Result]:
     """Ours, then each peer at its best thread setting. `command` reaches `attempt`, and `missing`
     has the reason for each environment that could not be made."""
-    limit, runs = workload.patience, 0
+    best, runs = math.inf, 0
     for index, entry in enumerate([workload.ours, *workload.peers]):
         if reason := missing.get(entry.environment or ""):
             yield Result(entry.name, note=reason, left_out=True)
@@ -72,15 +72,14 @@ def race(
         results: list[Result] = []
         for threads in (None, 1) if index and entry.threaded else (None,):
             # Only a short call can gain much from fewer threads.
-            if results and limit > 2 and results[0].seconds > 0.7 * limit:
+            if results and best > 1 and not results[0].seconds <= best:
                 break
             first = results[0].setting.get("rung", 0) if results else 0
-            arguments = [*command, str(index), str(first), str(runs), str(limit)]
+            arguments = [*command, str(index), str(first), str(runs), str(best)]
             results.append(_in_process(entry, arguments, folder, threads))
             runs = runs or results[-1].setting.get("runs", 3)
             if index and results[-1].error <= workload.good_enough:
-                # A peer that needs twice the best time so far cannot be the fastest.
-                limit = min(limit, 2 * results[-1].seconds + 0.2)
+                best = min(best, results[-1].seconds)
         yield min(results, key=lambda r: (r.error > workload.good_enough, r.seconds))
 
 
@@ -94,7 +93,7 @@ def _in_process(entry: Entry, command: list[str], folder: Path, threads: int | N
     done = subprocess.run([python, *command], env=env, capture_output=True, text=True, check=False)
     result = Result(**json.loads(out.read_text())) if out.exists() else Result(entry.name)
     if "Timeout (" in done.stderr:
-        result.note = f"cut off at {float(command[-1]):.1f} s"
+        result.note = "cut off"
     elif done.returncode:
         result.note = last_words(done)
         result.left_out = True
@@ -103,14 +102,16 @@ def _in_process(entry: Entry, command: list[str], folder: Path, threads: int | N
 
 
 def attempt(
-    workload: Workload, folder: Path, index: int, first: int, runs: int, limit: float
+    workload: Workload, folder: Path, index: int, first: int, runs: int, best: float
 ) -> None:
     """Tightens the tolerance from the `first` until the answer is good enough, then times that
-    call. With `runs` of 0 it chooses how often, and the peers then get as many."""
+    call. With `runs` of 0 it chooses how often, and the peers then get as many. It spends no
+    time on what cannot beat the `best` peer so far."""
     entry = [workload.ours, *workload.peers][index]
     with (folder / "data.pickle").open("rb") as file:
         data, error_of = pickle.load(file)
     call, last = entry.prepare(*data), len(entry.tolerances) - 1
+    limit, hopeless = min(workload.patience, 1.5 * best + 0.3), 1.25 * best + 0.3
 
     def at(rung: int) -> Result:
         allowed = limit + (0 if rung != first else 60 if entry.compiles else 0.5)
@@ -130,7 +131,7 @@ def attempt(
     while (result := at(rung)).error > workload.good_enough:
         result.note = "not accurate enough"
         (folder / "result.json").write_text(json.dumps(vars(result)))
-        if rung == last:
+        if rung == last or (result.seconds > best + 0.3 and not (entry.compiles and rung == first)):
             return
         far = result.error / workload.good_enough
         failed, rung = rung, min(rung + 1 + (far > 30) + (far > 1000), last)
@@ -140,7 +141,7 @@ def attempt(
         result = at(rung)
     timed = partial(call, entry.tolerances[rung])
     result.setting["runs"] = runs = runs or min(max(int(0.2 / best_time(timed, 1)), 3), 300)
-    if limit < 2 or result.seconds < 0.7 * limit:  # Otherwise it cannot be the fastest.
+    if result.seconds < hopeless:
         result.seconds = min(result.seconds, best_time(timed, runs - 1))
     (folder / "result.json").write_text(json.dumps(vars(result)))
 

@@ -133,14 +133,17 @@ def fastlr(X: Any, y: Any) -> Call:
     return lambda tol: fastlr(X, y, tol=tol).coefficients
 
 
-DENSE = (
-    scikit_learn("newton-cholesky"),
+NEWTON = (
     Entry("glum", glum, LADDER, environment="glum"),
+    scikit_learn("newton-cholesky"),
+    Entry("statsmodels", statsmodels, (1, *LADDER)),
+)
+DENSE = (
+    *NEWTON,
     scikit_learn("lbfgs"),
     Entry("scikit-learn-intelex lbfgs", intelex, LADDER, environment="sklearnex"),
     scikit_learn("newton-cg"),
     standardised("lbfgs"),
     standardised("newton-cg"),
     Entry("fastlr", fastlr, (1, *LADDER), environment="fastlr", threaded=False),
-    Entry("statsmodels", statsmodels, (1, *LADDER)),
 )

@@ -119,7 +119,7 @@ def line(result: Result, ours: Result, read: float | None) -> str:
     if result.left_out:
         return f"  {result.name:<32}left out: {result.note}"
     if result.seconds == float("inf"):
-        return f"  {result.name:<32}{result.note}"
+        return f"  {result.name:<31} {result.note}"
     memory = "" if result.megabytes is None else f"{result.megabytes:7.0f} MB"
     reads = f"{result.seconds / read:.1f} reads of X" if read else ""
     return (
@@ -131,9 +131,9 @@ def line(result: Result, ours: Result, read: float | None) -> str:
 def main() -> None:
     options = arguments()
     if options.attempt:
-        name, folder, index, first, runs, limit = options.attempt
+        name, folder, index, first, runs, best = options.attempt
         return contest.attempt(
-            chosen(options)[name], Path(folder), int(index), int(first), int(runs), float(limit)
+            chosen(options)[name], Path(folder), int(index), int(first), int(runs), float(best)
         )
     import fastlogit as fl
     import report

@@ -56,7 +56,7 @@ def clogit(X: Any, y: Any, sets: Any) -> Call:
 
 
 def xlogit(X: Any, y: Any, sets: Any) -> Call:
-    """Its BFGS needs standardised columns. Making them is timed."""
+    """Its BFGS gets standardised columns, timed, and gives the errors, which is its quick way."""
     from xlogit import MultinomialLogit
 
     names, alternatives = list(named(X)[0]), np.arange(len(y)) % np.count_nonzero(sets == 0)
@@ -64,7 +64,14 @@ def xlogit(X: Any, y: Any, sets: Any) -> Call:
     def call(tol: float) -> Any:
         model, limits = MultinomialLogit(), {"ftol": tol, "gtol": tol}
         model.fit(
-            X / (scale := X.std(axis=0)), y, names, alternatives, sets, verbose=0, tol_opts=limits
+            X / (scale := X.std(axis=0)),
+            y,
+            names,
+            alternatives,
+            sets,
+            verbose=0,
+            tol_opts=limits,
+            num_hess=False,
         )
         return model.coeff_ / scale
 
