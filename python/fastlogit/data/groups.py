@@ -1,7 +1,7 @@
 """Columns whose values only say which rows belong together: sets, levels, clusters and strata."""
 
 import datetime
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 lazy from scipy.sparse import coo_array
 
 from fastlogit.common import Array, listing
+from fastlogit.data.arrays import either
 from fastlogit.data.columns import Column, storable
 from fastlogit.data.table import Table, is_table
 from fastlogit.data.text import require_no_marker
@@ -22,14 +23,12 @@ class Groups(NamedTuple):
 
     @classmethod
     def of(cls, column: Column) -> Groups:
-        column.require_complete()
+        require_labels(column)
         if column.is_time:
             times, codes = np.unique(column.values, return_inverse=True)
             return cls(codes.astype(np.int32), _as_objects(times, column.zone))
         if column.levels is None:
             return cls.of_numbers(column.narrowed().values)
-        if not column.declared:
-            require_no_marker(column.used(), column.name, can_mark=False)
         labels = column.sorted_levels()
         codes = column.recoded(labels).values.astype(np.int32, copy=False)
         return cls(codes, np.fromiter(map(storable, labels), object))
@@ -83,6 +82,19 @@ def _as_objects(times: Array, zone: Any) -> Array:
     if zone is None:
         return coarse.astype(object)
     return np.fromiter((time.replace(tzinfo=datetime.UTC) for time in coarse.tolist()), object)
+
+
+def labelled_rows(columns: Sequence[Column]) -> Array:
+    """The positions of those that have a value in every column."""
+    absent = either(*(column.absent() for column in columns))
+    return np.arange(columns[0].rows) if absent is None else np.flatnonzero(~absent)
+
+
+def require_labels(column: Column) -> None:
+    """One in each row, and none that stands for a missing value."""
+    column.require_complete()
+    if column.levels is not None and not column.declared:
+        require_no_marker(column.used(), column.name, can_mark=False)
 
 
 def combined(codes: list[Array]) -> Array:

@@ -9,9 +9,9 @@ from fastlogit.common import Array
 from fastlogit.data.arrays import NoRows, OneClass, require, require_finite
 from fastlogit.data.columns import Column
 from fastlogit.data.design import take
+from fastlogit.data.groups import require_labels
 from fastlogit.data.labels import Classes, read_classes, read_labels, read_levels, wrong_class_count
 from fastlogit.data.structures import Ordered
-from fastlogit.data.text import require_no_marker
 
 UNSTATED = "unstated"  # The type of whole-number weights that may count rows or weigh a sample.
 
@@ -99,9 +99,7 @@ def _weights(column: Column) -> Array:
 
 
 def _cluster_codes(column: Column) -> Array:
-    column.require_complete()
-    if column.levels is not None and not column.declared:
-        require_no_marker(column.used(), column.name, can_mark=False)
+    require_labels(column)
     return column.values if column.values.dtype.kind in "iu" else column.coded().values
 
 

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlogit.common import Array, listing
-from fastlogit.data.arrays import either
 from fastlogit.data.columns import Column
-from fastlogit.data.groups import Groups, combined
+from fastlogit.data.groups import Groups, combined, labelled_rows
 
 
 class Survey(NamedTuple):
@@ -21,8 +20,7 @@ class Survey(NamedTuple):
 def read_survey(columns: dict[str, Column]) -> Survey:
     """From every row given, since one that is left out still keeps its unit in the design."""
     given = [columns[name] for name in ("strata", "cluster") if name in columns]
-    absent = either(*(column.absent() for column in given))
-    rows = np.arange(given[0].rows) if absent is None else np.flatnonzero(~absent)
+    rows = labelled_rows(given)
     strata, *clusters = (Groups.of(column.take(rows)) for column in given)
     own = combined([strata.codes, clusters[0].codes]) if clusters else np.arange(len(rows))
     units, of_units = np.zeros(given[0].rows, np.intp), np.zeros(own.max(initial=-1) + 1, np.intp)

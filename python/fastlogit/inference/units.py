@@ -9,14 +9,12 @@ import numpy as np
 lazy from scipy.sparse import csr_array, hstack
 
 from fastlogit.common import Array
-from fastlogit.data.arrays import either
 from fastlogit.data.columns import Column
 from fastlogit.data.dataset import Dataset
-from fastlogit.data.groups import Groups, Levels, combined
+from fastlogit.data.groups import Groups, Levels, combined, labelled_rows, require_labels
 from fastlogit.data.keys import combined_keys, label_keys, mixed
 from fastlogit.data.survey import require_two_units
 from fastlogit.data.tally import Tally, slabs
-from fastlogit.data.text import require_no_marker
 from fastlogit.inference import meat
 from fastlogit.model.evaluator import Part
 from fastlogit.model.family import Scores
@@ -144,15 +142,13 @@ class InParts:
 
 def _keys(columns: list[Column]) -> Array:
     for column in columns:
-        column.require_complete()
-        if column.levels is not None and not column.declared:
-            require_no_marker(column.used(), column.name, can_mark=False)
+        require_labels(column)
     return combined_keys(map(label_keys, columns))
 
 
 def _labelled(columns: dict[str, Column]) -> dict[str, Column]:
-    absent = either(*(column.absent() for column in columns.values()))
-    return columns if absent is None else {name: own.take(~absent) for name, own in columns.items()}
+    rows = labelled_rows(list(columns.values()))
+    return {name: own.take(rows) for name, own in columns.items()}
 
 
 def _rows_by_stratum(columns: dict[str, Column]) -> Counter[Any]:

@@ -1,7 +1,7 @@
 """The result of `fit_many`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -168,7 +168,7 @@ class Fits:
             if by is not None:
                 raise ValueError("by= does not apply: these fits are not of groups")
             return predictor.by_row(X, offset, self._by_fit)
-        grouped = _OfGroups(**vars(replace(predictor)), columns=names, keys=self.keys)
+        grouped = _OfGroups(**vars(replace(predictor)), columns=names, keys=self._keys)
         return grouped.by_row(X, offset, self._by_group, grouped.grouping(by))
 
     def __len__(self) -> int:
@@ -319,13 +319,12 @@ class _OfGroups(Predictor):
     """It reads each new row's group, as a position among the keys."""
 
     columns: tuple[str | None, ...] = ()
-    keys: tuple[Any, ...] = ()
+    keys: Levels = field(kw_only=True)
     option = "by"
 
     def members(self, columns: list[Any]) -> Members:
-        known = Levels(np.fromiter(self.keys, object), np.zeros(0))
         groups = Groups.crossed([own for _, own in columns])
-        return Members((known.of_rows(groups, columns[0][0], strict=self.unseen != "nan"),))
+        return Members((self.keys.of_rows(groups, columns[0][0], strict=self.unseen != "nan"),))
 
 
 def _percentiles(values: Array, level: float) -> Array:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fastlogit.data.arrays import NoRows, either
+from fastlogit.data.arrays import NoRows
 from fastlogit.data.dataset import Dataset, Reading
-from fastlogit.data.groups import Groups, of_option
+from fastlogit.data.groups import Groups, labelled_rows, of_option
 from fastlogit.many.columns import spans
 from fastlogit.many.fits import Fits
 from fastlogit.many.form import Form, Job
@@ -20,11 +20,10 @@ from fastlogit.model.evaluator import Part
 class ByGroup(Form):
     def __init__(self, job: Job, X: Any, y: Any, by: Any) -> None:
         data = (reading := Reading(X, y, replace(job.options, _by=by), None)).dataset()
-        groups = Groups.crossed(of_option("by", data.groups))
-        if data.kept is not None:  # A group keeps its key even if it has lost every row.
-            columns = of_option("by", reading.beside)
-            absent = either(*(column.absent() for column in columns))
-            rows = np.arange(columns[0].rows) if absent is None else np.flatnonzero(~absent)
+        if data.kept is None:
+            groups = Groups.crossed(of_option("by", data.groups))
+        else:  # A group keeps its key even if it has lost every row.
+            rows = labelled_rows(columns := of_option("by", reading.beside))
             groups = Groups.crossed([Groups.of(column.take(rows)) for column in columns])
             groups = groups.take(rows.searchsorted(data.kept))
         keys = of_option("by", {key: key for key in data.groups})
