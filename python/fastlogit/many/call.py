@@ -7,6 +7,7 @@ from typing import Any
 from fastlogit.common import check_choice
 from fastlogit.data.dataset import is_in_parts, positional
 from fastlogit.data.options import Options
+from fastlogit.data.table import require_same_index
 from fastlogit.many.columns import is_matrix
 from fastlogit.many.fits import Fits
 from fastlogit.many.form import Form, Job
@@ -133,6 +134,8 @@ def fit_many(
     if seed != 0 and (resamples is None or is_matrix(resamples)):
         raise ValueError("seed only shapes the samples that are drawn for resamples=<a number>")
 
+    frames = {"X": y} if isinstance(X, str) else {"X": X, "y": y}
+    require_same_index(frames | {"each": each, "outcomes": outcomes} | options.beside)
     job = Job.of(request, options, fallback)
     form: Form
     if each is not None:

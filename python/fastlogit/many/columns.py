@@ -10,7 +10,7 @@ from fastlogit.data.arrays import IF_MISSING, BadRow, as_array, as_numbers
 from fastlogit.data.columns import Column, Scattered
 from fastlogit.data.libraries import read_as_stored
 from fastlogit.data.sparse import is_sparse
-from fastlogit.data.table import Table, is_table, require_same_index
+from fastlogit.data.table import Table, is_table
 
 
 def as_names(given: Any) -> list[str] | None:
@@ -36,7 +36,6 @@ class ManyColumns:
             for name in self.names:
                 self._table.require(name)
         elif is_table(given):
-            require_same_index({"X": data, option: given})
             self._table = Table.of(given)
             self.keys = tuple(self._table.keys)
         else:

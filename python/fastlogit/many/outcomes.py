@@ -14,7 +14,6 @@ from fastlogit.data.dataset import Dataset, Reading
 from fastlogit.data.design import take
 from fastlogit.data.labels import ZERO_ONE, read_labels
 from fastlogit.data.outcome import read_outcome
-from fastlogit.data.table import require_same_index
 from fastlogit.many.columns import ManyColumns, spans
 from fastlogit.many.form import Form, Job
 from fastlogit.many.ledger import Ledger
@@ -29,7 +28,6 @@ class Outcomes(Form):
             *(("y", y) if names is None else ("outcomes", names)), data
         )
         self.keys = columns.keys
-        require_same_index({"y": y, "outcomes": names} | job.options.beside)
         options = replace(job.options, _reserved=columns.names or (), _has_response=False)
         reading = Reading(X, y if isinstance(X, str) else None, options, None)
         columns.require_rows(reading.selection.given)

@@ -16,7 +16,6 @@ from fastlogit.data.effects import itself
 from fastlogit.data.encoding import Encoding, MatrixEncoding, Variable
 from fastlogit.data.expressions.tree import Source
 from fastlogit.data.outcome import require_every_class, totals
-from fastlogit.data.table import require_same_index
 from fastlogit.fitting.optimum import Optimum
 from fastlogit.fitting.problem import Problem
 from fastlogit.many.columns import ManyColumns, spans
@@ -44,7 +43,6 @@ class Scan(Form):
             raise ValueError("trace does not apply with each=, which keeps no whole fits")
         self._columns = columns = ManyColumns("each", each, y if isinstance(X, str) else X)
         self.keys = columns.keys
-        require_same_index({"each": each, "y": y} | job.options.beside)
         options = replace(job.options, _reserved=columns.names or ())
         data = read_dataset(np.empty((columns.rows, 0)) if X is None else X, y, options)
         columns.require_rows(data.given or data.design.rows)
