@@ -386,3 +386,17 @@ def test_absorbed_factors_are_matched_by_name_and_cost_a_survey_no_degrees_of_fr
     )
     np.testing.assert_array_equal(swapped, expected)
     assert fl.fit("y ~ x", d, absorb="firm", strata="region", cluster="city").df == 12 - 4 - 1
+
+
+@pytest.mark.parametrize("seed", [735, 2067, 4324, 6462, 8223, 10470])
+def test_complete_separation_beside_two_absorbed_factors(backend, seed):
+    """The weights of these tiny panels span many decades before the separation is proved."""
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(15, 60)
+    g, h = (rng.integers(rng.integers(2, most), size=rows) for most in (9, 6))
+    d = pd.DataFrame({"g": g, "h": h, "x": rng.normal(size=rows), "b": rng.integers(2, size=rows)})
+    d["y"] = 1.5 * d.x + d.b + rng.normal(size=9)[g] + rng.logistic(size=rows) > 0.5
+    with pytest.warns(fl.SeparationWarning):
+        model = fl.fit("y ~ x + b", d, absorb=["g", "h"])
+    assert model.converged and set(model.separated) == {"x", "b"}
+    np.testing.assert_array_equal(model.predict_proba(d), d.y)

@@ -142,8 +142,9 @@ class Within {
         continue;
       mixed = true;
       for (Index i = begin; i < end; ++i) share[codes[i]] += w[i];
+      // Less its rounding error, which is all there is where other levels' rows are separated.
       for (Index i = begin; i < end; ++i)
-        diagonal[codes[i]] += w[i] * (total - share[codes[i]]) * inverse;
+        diagonal[codes[i]] += w[i] * ((total - share[codes[i]]) * inverse - 1e-14);
       for (Index i = begin; i < end; ++i) share[codes[i]] = 0;
     }
     return mixed;
@@ -166,12 +167,14 @@ class Within {
             Line of_left{}, of_means{};
             span.each_set([&](Index set, Index at, Index count) FASTLOGIT_LAMBDA {
               if (!mixed[set]) return;
+              double weight = 0;
               const Line mean = strip.template demeaned<true>(
                   at, count, [&](Index i, const Line& left) FASTLOGIT_LAMBDA {
                     strip.scatter(i, left, sums);
-                    of_left = of_left + left.squared() * strip.weights[i];
+                    of_left = of_left + left.squared() * strip.weights[i],
+                    weight += strip.weights[i];
                   });
-              of_means = of_means + mean.squared() * (double(count) * strip.weights[at]);
+              of_means = of_means + mean.squared() * weight;
             });
             of_left.add_to(sums + size + strip.j),
                 of_means.add_to(sums + size + strip.width + strip.j);
@@ -196,7 +199,9 @@ class Within {
       const Vector flat = minus_product(direction);
       const auto product = Matrix::Map(flat.data(), width_, levels);
       const Lanes curvature = -dots(direction, product);
-      const Vector length = (open && curvature > 0).select(squared / curvature, 0);
+      // Shifting all the levels of a component has no curvature but rounding error.
+      const Lanes noise = 1e-14 * (direction.cwiseAbs2() * diagonal.max(0.0).matrix()).array();
+      const Vector length = (open && curvature > noise).select(squared / curvature, 0);
       later += length.asDiagonal() * direction, residual += length.asDiagonal() * product;
       left -= length.array() * squared;
       const Lanes before = std::exchange(squared, residual.cwiseAbs2() * inverse);
