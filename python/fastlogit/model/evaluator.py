@@ -229,15 +229,20 @@ class Part:
                 [self.to_user(block) for block in np.split(standard, self.equations)]
             )
         coef = standard / (scale if standard.ndim == 1 else scale[:, None])
-        dense = self.design.dense_size  # A longer product would wake BLAS threads.
-        coef[0] -= centre[:dense].dot(coef[:dense])
+        dense = self.design.dense_size
+        coef[0] -= _at_centre(centre[:dense], coef[:dense])
         return coef[self.design.slots]
 
     def to_standard(self, by_term: Array) -> Array:
         centre, scale = self.scaling
         coef = self.design.in_slots(by_term)
-        coef[0] += centre @ coef
+        coef[0] += _at_centre(centre, coef)
         return np.asarray((coef.T * scale).T)
+
+
+def _at_centre(centre: Array, coef: Array) -> Any:
+    """A long product would wake BLAS threads, which then spin through the next passes."""
+    return centre.dot(coef) if coef.ndim > 1 or len(coef) < 4096 else (centre * coef).sum()
 
 
 def evaluate(rows: Evaluator, coef: Array, hessian: bool = False) -> Sums:

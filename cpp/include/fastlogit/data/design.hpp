@@ -96,9 +96,16 @@ inline Scaling probe_scaling(const Design& design, bool centred) {
   const Index count = std::min(most, design.rows);
   Index picked[most];
   for (Index i = 0; i < count; ++i) picked[i] = (2 * i + 1) * design.rows / (2 * count);
+  // By ranks, since so few values would have a sort spend its time on mispredicted branches.
   const auto median = [](double* first, double* last) {
-    std::nth_element(first, first + (last - first) / 2, last);
-    return first[(last - first) / 2];
+    std::fill(last, first + round_up(most, 8), HUGE_VAL);
+    double found = -HUGE_VAL;
+    for (const double* x = first; x < last; ++x) {
+      Index below = 0;
+      for (Index k = 0; k < round_up(most, 8); ++k) below += first[k] < *x;
+      found = std::max(found, below <= (last - first) / 2 ? *x : -HUGE_VAL);
+    }
+    return found;
   };
   Scaling scaling = Scaling::none(design.terms());
   for (Index term = 1; term < design.dense_terms(); ++term) {

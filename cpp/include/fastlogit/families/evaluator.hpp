@@ -112,9 +112,9 @@ class Evaluator {
   // The same family and response, with other terms.
   virtual std::unique_ptr<Evaluator> on(const Design& other, const Scaling& its) const = 0;
 
-  // For passes that form no matrix, which prefer short blocks of long rows.
+  // For passes that form no matrix, which prefer other blocks if the rows are long.
   Sweep& light_sweep() {
-    if (design.matrix.columns <= long_row) return sweep;
+    if (design.dense_terms() - 1 <= long_row) return sweep;
     return light_ ? *light_ : light_.emplace(design, scaling, team, Passes::with_vectors);
   }
 

@@ -164,9 +164,19 @@ class Block {
       else
         for (Index i = 0; i < next.count; ++i) ahead.add(first.address(next[i]), bytes);
     }
-    for (const Column& column : design_.columns)
-      if (column.stride == 1 && !next.picked)
-        ahead.add(column.address(next.first), next.count * column.element_bytes());
+    const auto add = [&](const Column& column, const Rows& wanted) {
+      if (column.stride == 1 && !wanted.picked)
+        ahead.add(column.address(wanted.first), wanted.count * column.element_bytes());
+    };
+    const Index count = Index(design_.columns.size());
+    if (count <= long_row) {
+      for (const Column& column : design_.columns) add(column, next);
+      return;
+    }
+    // The next block would not stay in cache, so it runs a few columns ahead through this one,
+    // twice.
+    for (Index j = 8; j < 2 * count; ++j) add(design_.columns[j < count ? j : j - count], rows);
+    ahead.hurry();
   }
 
   // Kernels read past the end of a row, so the last rows of the matrix are copied.

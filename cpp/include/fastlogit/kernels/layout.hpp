@@ -66,6 +66,9 @@ class Layout {
   // blocks all the same, since memory is slow in short runs.
   static Index choose_block_rows(const Design& design, Passes passes) {
     if (passes == Passes::with_vectors && design.matrix.columns > long_row) return 8;
+    if (passes == Passes::with_vectors && Index(design.columns.size()) > long_row)
+      return std::clamp<Index>(design.rows / 32 * 8, 32,
+                               most_block_rows);  // Four, for the threads.
     const Index width = design.matrix.columns + Index(design.columns.size()) / 4;
     return width <= 64 ? most_block_rows : width <= 256 ? 128 : 64;
   }
